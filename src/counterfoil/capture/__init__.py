@@ -1,0 +1,1 @@
+"""The supervisor and the paths by which it sees an agent act."""

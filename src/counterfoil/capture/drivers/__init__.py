@@ -1,0 +1,1 @@
+"""What the supervisor knows about each kind of agent."""

@@ -1,0 +1,1 @@
+"""The loopback server that stands between an agent and its model provider."""

@@ -1,0 +1,1 @@
+"""Starting the agent and ending everything that it started."""

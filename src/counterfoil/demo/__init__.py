@@ -1,0 +1,1 @@
+"""A scripted model and agent, and the tour that `counterfoil demo` gives with them."""

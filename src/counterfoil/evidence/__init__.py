@@ -1,0 +1,1 @@
+"""Keys, hashes, receipts, the bundle codec and the verifier. No store."""

@@ -1,0 +1,101 @@
+"""What capture paths ask of the gate, and what it answers. All of it can be sent as JSON."""
+
+from counterfoil.model.content import Contents
+from counterfoil.model.entries import AttemptStarted, Continuation, RunStarted, StopReason
+from counterfoil.model.pricing import InputBound, Price, Usage
+from counterfoil.model.record import Facts, Record
+
+
+class Lease(Record, frozen=True):
+    """An attempt's epoch. Only the run's open attempt may have an action admitted."""
+
+    run: str
+    attempt: int
+
+
+class StartRun(Record, frozen=True):
+    run: RunStarted
+    attempt: AttemptStarted
+    contents: Contents = {}
+
+
+class ModelAsk(Record, frozen=True, kw_only=True):
+    """A model call, as far as its cost goes. Output figures are tokens for each of `choices`."""
+
+    api: str
+    billing: str
+    price: Price | None
+    bound: InputBound | None
+    # Whether the provider could still be asked for a lower bound on the input.
+    can_count: bool = False
+    output_asked: int | None
+    # The limit to set where the request has none, and the least that is worth paying for.
+    output_ceiling: int
+    output_floor: int
+    choices: int = 1
+    # A billable part of the request that cannot be metered.
+    unmetered: str | None = None
+    continues: Continuation | None = None
+
+
+class StepRequest(Record, frozen=True, kw_only=True):
+    """Opens a step. Its caller makes `id`, so that sending it twice opens one."""
+
+    id: str
+    origin: str
+    kind: str
+    name: str
+    parent: int | None = None
+    caused_by: int | None = None
+    subagent: str | None = None
+    call_id: str | None = None
+    at: int | None = None
+    argument_names: tuple[str, ...] = ()
+    model: ModelAsk | None = None
+    facts: Facts = {}
+    contents: Contents = {}
+
+
+class Metering(Record, frozen=True, kw_only=True):
+    """What is known of a model call that the provider served, or may have."""
+
+    usage: Usage | None = None
+    # Set where the reply names a model or service tier with another price.
+    price: Price | None = None
+    # Set where the reply stopped before its final usage: the most that it is taken to have cost.
+    assumed_input: InputBound | None = None
+    assumed_output: int | None = None
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    status: str
+    code: str | None = None
+    denied_by: str | None = None
+    metering: Metering | None = None
+    facts: Facts = {}
+    contents: Contents = {}
+
+
+class Admitted(Record, frozen=True, tag=True):
+    """The intent is durable. A model call must go out with `output_limit`, if that is set."""
+
+    step: int
+    output_limit: int | None = None
+
+
+class Refused(Record, frozen=True, tag=True):
+    step: int | None
+    code: str
+    message: str
+    stop: StopReason | None = None
+
+
+class Wait(Record, frozen=True, tag=True):
+    """Only other calls' reservations are in the way. Nothing was recorded: ask again when one settles."""
+
+
+class CountFirst(Record, frozen=True, tag=True):
+    """The input's bound leaves too little. Nothing was recorded: have the provider count, and ask again."""
+
+
+Decision = Admitted | Refused | Wait | CountFirst

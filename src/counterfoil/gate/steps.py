@@ -1,0 +1,94 @@
+"""Writes a step's entries, with a receipt for each action that settles."""
+
+from counterfoil.evidence import receipts
+from counterfoil.gate import budget
+from counterfoil.gate.requests import Outcome, StepRequest
+from counterfoil.journal.appending import Appender, Packed
+from counterfoil.journal.journal import Journal
+from counterfoil.model.entries import ModelIntent, SignedReceipt, StepOpened, StepSettled
+from counterfoil.model.record import Facts
+from counterfoil.model.state import Step
+from counterfoil.model.vocabulary import Kind
+
+_RECEIPT_ID_RANDOM_BYTES = 10
+
+
+class StepWriter:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._identifier = journal.masker.identifier
+
+    def open(
+        self,
+        commit: Appender,
+        attempt: int,
+        request: StepRequest,
+        payloads: Packed,
+        *,
+        gated: bool,
+        reservation: budget.Reservation | None = None,
+    ) -> Step:
+        run, name = commit.run, self._identifier(request.name)
+        step_key = None
+        if gated and request.kind == Kind.TOOL_CALL:
+            step_key = receipts.step_key(name, request.argument_names, run.totals.tool_calls)
+        opened = StepOpened(
+            kind=request.kind,
+            name=name,
+            request=request.id,
+            gated=gated,
+            parent=request.parent,
+            caused_by=request.caused_by,
+            subagent=request.subagent and self._identifier(request.subagent),
+            call_id=request.call_id and self._identifier(request.call_id),
+            at=request.at,
+            step_key=step_key,
+            model=_intent(request, reservation or budget.Reservation(None)),
+            facts=self.plain_facts(request.facts),
+        )
+        commit.add(opened, request.origin, attempt=attempt, step=len(run.steps), payloads=payloads)
+        return run.steps[-1]
+
+    def settle(self, commit: Appender, step: Step, outcome: Outcome, payloads: Packed) -> None:
+        intent, metering = step.opened.model, outcome.metering
+        settled = StepSettled(
+            status=outcome.status,
+            code=outcome.code and self._identifier(outcome.code),
+            denied_by=outcome.denied_by,
+            charge=budget.charge(intent, metering) if intent and metering else None,
+            facts=self.plain_facts(outcome.facts),
+        )
+        self.add_settled(commit, step, settled, step.origin, payloads)
+
+    def add_settled(
+        self, commit: Appender, step: Step, settled: StepSettled, origin: str, payloads: Packed
+    ) -> None:
+        def receipt(position: int) -> SignedReceipt:
+            randomness = self._journal.ambient.random(_RECEIPT_ID_RANDOM_BYTES)
+            issue = receipts.Issue(commit.run.id, commit.now, position, randomness)
+            results = {role: payload.ref for role, payload in payloads.items()}
+            return receipts.sign_receipt(self._journal.key, issue, step, settled, results)
+
+        # A receipt vouches for an action that we saw before it happened, and for no other.
+        signer = receipt if step.opened.gated else None
+        commit.add(settled, origin, attempt=step.attempt, step=step.index, payloads=payloads, receipt=signer)
+
+    def plain_facts(self, facts: Facts) -> Facts:
+        return {
+            key: self._identifier(value) if isinstance(value, str) else value for key, value in facts.items()
+        }
+
+
+def _intent(request: StepRequest, reservation: budget.Reservation) -> ModelIntent | None:
+    if (ask := request.model) is None:
+        return None
+    return ModelIntent(
+        api=ask.api,
+        billing=ask.billing,
+        price=ask.price,
+        reserved=reservation.amount,
+        input_bound=ask.bound.tokens if ask.bound else None,
+        output_asked=ask.output_asked,
+        output_limit=reservation.output_limit,
+        continues=ask.continues,
+    )

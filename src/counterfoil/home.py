@@ -1,0 +1,57 @@
+"""Where one user's journal, key and leases live."""
+
+import errno
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil.model.errors import BadInput, StoreError, StoreFull, StoreReadOnly
+
+# Ignoring these would put a team's record in the wrong place without a word.
+_UNSUPPORTED_SETTINGS = ("COUNTERFOIL_DATABASE_URL", "COUNTERFOIL_SERVER")
+
+
+class Home(NamedTuple):
+    path: Path
+
+    @classmethod
+    def locate(cls) -> "Home":
+        for name in _UNSUPPORTED_SETTINGS:
+            if os.environ.get(name):
+                raise BadInput(f"{name} is set, but this version keeps its journal only in SQLite. Unset it.")
+        if chosen := os.environ.get("COUNTERFOIL_HOME"):
+            return cls(Path(chosen).expanduser().absolute())
+        import platformdirs
+
+        return cls(platformdirs.user_data_path("counterfoil", appauthor=False))
+
+    @property
+    def database(self) -> Path:
+        return self.path / "journal.db"
+
+    @property
+    def key_file(self) -> Path:
+        return self.path / "signing.key"
+
+    @property
+    def leases(self) -> Path:
+        return self.path / "leases"
+
+    @property
+    def prices_file(self) -> Path:
+        return self.path / "prices.toml"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.leases.mkdir(mode=0o700, exist_ok=True)
+        except OSError as cause:
+            raise write_failure(self.path, cause) from cause
+
+
+def write_failure(path: Path, cause: OSError) -> StoreError:
+    problem = f"Cannot write to {path}: {cause.strerror}."
+    if cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return StoreFull(f"{problem} Free some disk space, or set COUNTERFOIL_HOME to a folder with room.")
+    kind = StoreReadOnly if cause.errno in (errno.EACCES, errno.EPERM, errno.EROFS) else StoreError
+    return kind(f"{problem} Make it a folder that you can write to, or set COUNTERFOIL_HOME to one.")

@@ -1,0 +1,1 @@
+"""Appending and reading entries and payloads, leases and migrations."""

@@ -1,0 +1,93 @@
+"""The entries of one commit to one stream: encoded, chained, reduced and then signed."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from counterfoil.evidence import chain
+from counterfoil.evidence.chain import SealedEntry
+from counterfoil.evidence.keys import SigningKey
+from counterfoil.journal.store import RunRow, Writer
+from counterfoil.model import reducer
+from counterfoil.model.entries import (
+    FORMAT_VERSION,
+    AttemptEnded,
+    Body,
+    Entry,
+    Envelope,
+    PayloadRef,
+    RunStarted,
+    SignedReceipt,
+    encode,
+)
+from counterfoil.model.state import Run
+
+
+class PackedPayload(NamedTuple):
+    ref: PayloadRef
+    blob: bytes
+
+
+Packed = Mapping[str, PackedPayload]
+
+
+class Appender:
+    """`run` is up to date after each `add`, so that a decision can rest on the entries before it."""
+
+    def __init__(self, writer: Writer, row: RunRow, run: Run, now: int) -> None:
+        self.run, self.now = run, now
+        # Whether the home stream must learn the new head: at a start, at an end and after any later entry.
+        self.needs_anchor = False
+        self._writer, self._row = writer, row
+        self._added: list[tuple[int, SealedEntry]] = []
+
+    def add(
+        self,
+        body: Body,
+        origin: str,
+        *,
+        attempt: int | None = None,
+        step: int | None = None,
+        payloads: Packed | None = None,
+        receipt: Callable[[int], SignedReceipt] | None = None,
+    ) -> None:
+        """`receipt` is called with the entry's position in the home."""
+        run, payloads = self.run, payloads or {}
+        position = self._writer.next_position()
+        envelope = Envelope(
+            v=FORMAT_VERSION,
+            project=self._row.project,
+            run=run.id,
+            seq=run.count,
+            type=body.TYPE,
+            time=self.now,
+            prev=run.head,
+            origin=origin,
+            attempt=attempt,
+            step=step,
+            body=msgspec.Raw(encode(body)),
+            payloads={role: payload.ref for role, payload in payloads.items()},
+            receipt=receipt(position) if receipt else None,
+        )
+        raw = encode(envelope)
+        entry = Entry(envelope, body, chain.entry_hash(raw))
+        reducer.apply(run, entry)
+        for payload in payloads.values():
+            self._writer.add_payload(run.id, payload.ref.digest, payload.blob)
+        self._added.append((position, SealedEntry(envelope.seq, raw, entry.hash)))
+        self.needs_anchor |= isinstance(body, RunStarted | AttemptEnded) or run.end is not None
+
+    def seal(self, key: SigningKey) -> None:
+        """Write the entries, with a checkpoint on the last."""
+        if not self._added:
+            return
+        run = self.run
+        position, last = self._added[-1]
+        checkpoint = chain.sign_checkpoint(key, run.id, run.count, run.head)
+        self._added[-1] = position, msgspec.structs.replace(last, checkpoint=checkpoint)
+        for position, sealed in self._added:
+            self._writer.add_entry(run.id, position, sealed)
+        self._writer.update_run(
+            msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=encode(run.summary()))
+        )

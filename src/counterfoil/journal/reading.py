@@ -1,0 +1,60 @@
+"""Turns what a store holds into checked entries, payloads and state."""
+
+from collections.abc import Iterator
+
+from counterfoil.evidence.chain import SealedEntry, entry_hash
+from counterfoil.evidence.keys import PublicKey
+from counterfoil.evidence.salting import Salted
+from counterfoil.journal import blobs
+from counterfoil.journal.store import Reader
+from counterfoil.model import reducer
+from counterfoil.model.entries import HOME_STREAM, Entry, KeyAdded, decode_entry
+from counterfoil.model.errors import IllegalEntry, StoreDamaged
+from counterfoil.model.state import Run
+
+_LOOK = "Run `counterfoil verify` to see what changed."
+_KEY_ADDED = f'"type":"{KeyAdded.TYPE}"'.encode()
+
+
+def decode_sealed(run_id: str, sealed: SealedEntry) -> Entry:
+    try:
+        if entry_hash(sealed.raw) != sealed.hash:
+            raise IllegalEntry("its bytes do not have the recorded hash")
+        return decode_entry(sealed.raw, sealed.hash)
+    except IllegalEntry as cause:
+        raise _damaged(run_id, sealed.seq, cause) from cause
+
+
+def catch_up(reader: Reader, run: Run, count: int) -> None:
+    """Fold in the entries that `run` has not seen. The store says that there are `count` in all."""
+    for sealed in reader.entries(run.id, run.count):
+        try:
+            reducer.apply(run, decode_sealed(run.id, sealed))
+        except IllegalEntry as cause:
+            raise _damaged(run.id, sealed.seq, cause) from cause
+    if run.count != count:
+        raise StoreDamaged(f"Run {run.id} should have {count} entries, and has {run.count}. {_LOOK}")
+
+
+def read_payload(reader: Reader, run_id: str, digest: str) -> Salted:
+    blob = reader.payload(run_id, digest)
+    salted = None if blob is None else blobs.unpack(blob, digest)
+    if salted is None:
+        raise StoreDamaged(f"A payload of run {run_id} is missing or was changed. {_LOOK}")
+    return salted
+
+
+def home_keys(reader: Reader) -> Iterator[PublicKey]:
+    """Every key that the home stream has announced. A damaged entry announces nothing."""
+    for sealed in reader.entries(HOME_STREAM):
+        if _KEY_ADDED not in sealed.raw:
+            continue
+        try:
+            if isinstance(body := decode_sealed(HOME_STREAM, sealed).body, KeyAdded):
+                yield PublicKey.parse(body.public_key)
+        except (StoreDamaged, ValueError):
+            continue
+
+
+def _damaged(run_id: str, seq: int, cause: IllegalEntry) -> StoreDamaged:
+    return StoreDamaged(f"Entry {seq} of run {run_id} is damaged: {cause}. {_LOOK}")

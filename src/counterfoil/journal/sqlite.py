@@ -1,0 +1,181 @@
+"""The store on SQLite: WAL, with every commit synced."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from counterfoil.home import write_failure
+from counterfoil.journal import sqlite_schema
+from counterfoil.journal.sql import SqlTransaction
+from counterfoil.journal.sqlite_schema import MIGRATIONS, Migration
+from counterfoil.journal.store import Reader, RunRow, Writer
+from counterfoil.model.errors import (
+    NewerFormat,
+    StoreDamaged,
+    StoreError,
+    StoreFull,
+    StoreLocked,
+    StoreReadOnly,
+)
+
+LOCK_WAIT_S = 15.0
+_WAL_BYTES_KEPT = 16 * 2**20
+_RESTORE = "Restore it from a backup, or move it away to start a new journal."
+
+
+class _Transaction(SqlTransaction):
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._position: int | None = None
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        return self._connection.execute(statement, values).fetchall()
+
+    def lock_run(self, run_id: str) -> RunRow | None:
+        # A write transaction already holds the whole database.
+        return self.run(run_id)
+
+    def next_position(self) -> int:
+        if self._position is None:
+            self._position = int(self.execute("SELECT coalesce(max(position), 0) FROM entries")[0][0])
+        self._position += 1
+        return self._position
+
+
+class SqliteStore:
+    def __init__(
+        self, path: Path, *, migrations: Sequence[Migration] = MIGRATIONS, lock_wait_s: float = LOCK_WAIT_S
+    ) -> None:
+        self.path = path
+        self._migrations, self._lock_wait_s = migrations, lock_wait_s
+        self._lock = threading.Lock()
+        _create_privately(path)
+        with self._clear_errors():
+            self._connection = self._connect()
+            try:
+                self._prepare()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def read(self) -> AbstractContextManager[Reader]:
+        return self._transaction("BEGIN")
+
+    def write(self) -> AbstractContextManager[Writer]:
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def check_structure(self) -> None:
+        with self._transaction("BEGIN") as transaction:
+            verdict = transaction.execute("PRAGMA integrity_check(1)")[0][0]
+        if verdict != "ok":
+            raise StoreDamaged(f"{self.path} is damaged ({' '.join(verdict.split())}). {_RESTORE}")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[_Transaction]:
+        with self._lock, self._clear_errors():
+            self._connection.execute(begin)
+            try:
+                # Checked each time, since a newer program may migrate the file while this one runs.
+                self._require_known_schema()
+                yield _Transaction(self._connection)
+                self._connection.execute("COMMIT")
+            finally:
+                if self._connection.in_transaction:
+                    self._connection.execute("ROLLBACK")
+
+    def _connect(self) -> sqlite3.Connection:
+        address = self.path.absolute().as_uri()
+        # Reading a WAL database needs a new file beside it, unless we promise that nothing writes.
+        if not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists():
+            address += "?immutable=1"
+        connection = sqlite3.connect(
+            address, uri=True, timeout=self._lock_wait_s, isolation_level=None, check_same_thread=False
+        )
+        connection.text_factory = lambda data: data.decode(errors="replace")
+        return connection
+
+    def _prepare(self) -> None:
+        with self._transaction("BEGIN") as transaction:
+            version = sqlite_schema.schema_version(self._connection)
+            owner = transaction.execute("PRAGMA application_id")[0][0]
+            if owner != sqlite_schema.APPLICATION_ID and transaction.execute(
+                "SELECT 1 FROM sqlite_master LIMIT 1"
+            ):
+                raise StoreDamaged(
+                    f"{self.path} is not a Counterfoil journal. Move it away, or set COUNTERFOIL_HOME."
+                )
+        # On macOS only fullfsync reaches the disk itself; elsewhere it does nothing.
+        for pragma in ("synchronous = FULL", "fullfsync = ON", f"journal_size_limit = {_WAL_BYTES_KEPT}"):
+            self._connection.execute(f"PRAGMA {pragma}")
+        if version < len(self._migrations):
+            self._switch_to_wal()
+            with self._transaction("BEGIN IMMEDIATE"):
+                sqlite_schema.migrate(self._connection, self._migrations)
+
+    def _switch_to_wal(self) -> None:
+        # This one statement fails at once when it is busy, so two first uses must take turns by hand.
+        deadline = time.monotonic() + self._lock_wait_s
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _require_known_schema(self) -> None:
+        version = sqlite_schema.schema_version(self._connection)
+        if version > len(self._migrations):
+            raise NewerFormat(
+                f"{self.path} was written by a newer Counterfoil (schema {version}; this one reads up to "
+                f"{len(self._migrations)}). Upgrade Counterfoil, or set COUNTERFOIL_HOME to another folder."
+            )
+
+    @contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as cause:
+            raise self._explain(cause) from cause
+
+    def _explain(self, cause: sqlite3.Error) -> StoreError:
+        match _primary_code(cause):
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                return StoreFull(
+                    f"Cannot write to {self.path}: {cause}. The disk is full or failing. "
+                    "Free some space, or set COUNTERFOIL_HOME to a folder on another disk."
+                )
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                return StoreLocked(
+                    f"{self.path} stayed locked by another program for {self._lock_wait_s:g} seconds. "
+                    "Close whatever holds it, such as a sqlite3 shell, and try again."
+                )
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                return StoreReadOnly(
+                    f"Cannot write to {self.path}: it or its folder is read-only. "
+                    "Make them writable, or set COUNTERFOIL_HOME to a folder that is."
+                )
+        return StoreDamaged(f"{self.path} is damaged ({cause}). {_RESTORE}")
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _create_privately(path: Path) -> None:
+    # SQLite gives its WAL the mode of the database, so this covers both.
+    try:
+        if not path.exists():
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    except OSError as cause:
+        raise write_failure(path, cause) from cause

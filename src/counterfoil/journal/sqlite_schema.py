@@ -1,0 +1,58 @@
+"""The SQLite schema, as the list of migrations that builds it.
+
+`PRAGMA user_version` is the number of migrations applied. A released migration never changes; a
+new need is a new item. None may rewrite an entry's bytes, which are signed.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+
+APPLICATION_ID = 0x43464F4C  # "CFOL"
+
+Migration = Sequence[str]
+
+MIGRATIONS: Sequence[Migration] = (
+    (
+        """CREATE TABLE runs (
+            id TEXT NOT NULL PRIMARY KEY,
+            project TEXT NOT NULL,
+            secret BLOB NOT NULL,
+            name TEXT,
+            started_at INTEGER NOT NULL,
+            count INTEGER NOT NULL,
+            head TEXT NOT NULL,
+            summary BLOB NOT NULL
+        )""",
+        "CREATE INDEX runs_by_start ON runs (started_at, id)",
+        "CREATE INDEX runs_by_name ON runs (name, started_at) WHERE name IS NOT NULL",
+        """CREATE TABLE entries (
+            position INTEGER PRIMARY KEY,
+            run TEXT NOT NULL,
+            seq INTEGER NOT NULL,
+            raw BLOB NOT NULL,
+            hash TEXT NOT NULL,
+            key TEXT,
+            signature BLOB,
+            UNIQUE (run, seq)
+        )""",
+        """CREATE TABLE payloads (
+            run TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            data BLOB NOT NULL,
+            UNIQUE (run, digest)
+        )""",
+    ),
+)
+
+
+def schema_version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def migrate(connection: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
+    """Apply what is missing, within the caller's write transaction, so that it is all or nothing."""
+    for version in range(schema_version(connection), len(migrations)):
+        for statement in migrations[version]:
+            connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {version + 1}")

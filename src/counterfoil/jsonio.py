@@ -1,0 +1,61 @@
+"""The one decoder and encoder for JSON that others wrote.
+
+msgspec is fast but rejects lone surrogates, which JavaScript clients do send, so the standard
+library takes over where it fails.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+
+JsonObject = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+def loads(data: bytes | str) -> Any:
+    """Raises ValueError, also for nesting too deep to decode."""
+    try:
+        try:
+            return _decode(data)
+        except (msgspec.DecodeError, ValueError):
+            return json.loads(data)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def loads_object(data: bytes | str) -> JsonObject | None:
+    """The decoded object, or None if `data` is anything else."""
+    try:
+        value = loads(data)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def as_object(value: object) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[JsonObject]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: object) -> int | None:
+    """A whole number of a plausible size, or None. The cap keeps sums and costs exact in any reader."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if type(value) is int and 0 <= value <= 10**9 else None

@@ -1,0 +1,1 @@
+"""Entry types, run state, the reducer, money and errors. No I/O."""

@@ -1,0 +1,242 @@
+"""The entries of a journal, and their one encoding. docs/journal-format.md specifies both."""
+
+from typing import ClassVar
+
+import msgspec
+
+from counterfoil.model.errors import IllegalEntry, NewerFormat
+from counterfoil.model.pricing import Estimate, Price, Usage
+from counterfoil.model.record import Facts, Record
+
+FORMAT_VERSION = 1
+HOME_STREAM = "home"
+DEFAULT_PROJECT = "default"
+JSON_MEDIA = "application/json"
+TEXT_MEDIA = "text/plain"
+
+
+class Body(Record, frozen=True):
+    TYPE: ClassVar[str]
+
+
+class RunStarted(Body, frozen=True):
+    TYPE = "run.started"
+    agent: str
+    name: str | None = None
+    parent_run: str | None = None
+
+
+class AttemptStarted(Body, frozen=True):
+    """`gateway` and `hooks` say which paths watch this attempt. With no `budget`, the last one stands."""
+
+    TYPE = "attempt.started"
+    budget: int | None = None
+    timeout_ms: int | None = None
+    gateway: bool = False
+    hooks: bool = False
+    interactive: bool = False
+
+
+class Aggregate(Record, frozen=True):
+    unit: str
+    observed: int
+    limit: int
+    window: str
+
+
+class StopReason(Record, frozen=True):
+    kind: str
+    code: str
+    retryable: bool
+    limit_class: str | None = None
+    aggregate: Aggregate | None = None
+
+
+class StopDecided(Body, frozen=True):
+    TYPE = "stop.decided"
+    reason: StopReason
+
+
+class BudgetSet(Body, frozen=True):
+    """A new limit for the run. It lifts a budget stop. `by` is asserted."""
+
+    TYPE = "budget.set"
+    limit: int
+    by: str
+
+
+class AttemptEnded(Body, frozen=True):
+    TYPE = "attempt.ended"
+    status: str
+    disposition: str
+    stop_reason: StopReason | None = None
+    exit_code: int | None = None
+
+
+class Continuation(Record, frozen=True):
+    """A model request begins with the first `shared` messages of the request at `step`."""
+
+    step: int
+    shared: int
+
+
+class Charge(Record, frozen=True):
+    """What a served model call came to. `price` is present when it is not the intent's."""
+
+    cost: int | None = None
+    usage: Usage | None = None
+    estimate: str | None = None
+    price: Price | None = None
+
+
+class ModelIntent(Record, frozen=True):
+    """All that was fixed before a model call left, so that the reducer never prices."""
+
+    api: str
+    billing: str
+    price: Price | None = None
+    reserved: int | None = None
+    input_bound: int | None = None
+    output_asked: int | None = None
+    output_limit: int | None = None
+    continues: Continuation | None = None
+
+    def charge_without_usage(self) -> Charge:
+        return Charge() if self.reserved is None else Charge(self.reserved, estimate=Estimate.RESERVATION)
+
+
+class StepOpened(Body, frozen=True):
+    """`gated` steps passed the gate before they happened; the others are reports of what did."""
+
+    TYPE = "step.opened"
+    kind: str
+    name: str
+    request: str
+    gated: bool = False
+    parent: int | None = None
+    caused_by: int | None = None
+    subagent: str | None = None
+    call_id: str | None = None
+    at: int | None = None
+    step_key: str | None = None
+    model: ModelIntent | None = None
+    facts: Facts = {}
+
+
+class StepSettled(Body, frozen=True):
+    TYPE = "step.settled"
+    status: str
+    code: str | None = None
+    denied_by: str | None = None
+    charge: Charge | None = None
+    facts: Facts = {}
+
+
+class StepLinked(Body, frozen=True):
+    """Corrects a step's parent, when the agent names it only later."""
+
+    TYPE = "step.linked"
+    parent: int
+
+
+class PlanStated(Body, frozen=True):
+    TYPE = "plan.stated"
+    source: str
+
+
+class Noted(Body, frozen=True):
+    """Something about the run, or about one step, that takes no index of its own."""
+
+    TYPE = "noted"
+    code: str
+    facts: Facts = {}
+
+
+class KeyAdded(Body, frozen=True):
+    TYPE = "key.added"
+    public_key: str
+
+
+class RunAnchored(Body, frozen=True):
+    """The home stream's word that entry `seq` of `run` has the hash `head`."""
+
+    TYPE = "run.anchored"
+    run: str
+    seq: int
+    head: str
+
+
+class PayloadRef(Record, frozen=True):
+    digest: str
+    size: int
+    media: str = JSON_MEDIA
+    masked: int = 0
+
+
+class SignedReceipt(Record, frozen=True):
+    """`payload` holds the receipt's exact signed text."""
+
+    payload: str
+    keyid: str
+    sig: str
+
+
+class Envelope(Record, frozen=True, kw_only=True):
+    v: int
+    project: str
+    run: str
+    seq: int
+    type: str
+    time: int
+    prev: str
+    origin: str
+    attempt: int | None = None
+    step: int | None = None
+    body: msgspec.Raw
+    payloads: dict[str, PayloadRef] = {}
+    receipt: SignedReceipt | None = None
+
+
+class Entry(Record, frozen=True):
+    """A decoded entry. `body` is None for a type that this version does not know."""
+
+    envelope: Envelope
+    body: Body | None
+    hash: str
+
+
+class _Versioned(Record, frozen=True):
+    v: int
+
+
+encode = msgspec.json.Encoder().encode
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+_BODY_DECODERS = {body.TYPE: msgspec.json.Decoder(body).decode for body in Body.__subclasses__()}
+_UNDECODABLE = (ValueError, msgspec.DecodeError, RecursionError)
+
+
+def decode_entry(raw: bytes, entry_hash: str) -> Entry:
+    """Raises IllegalEntry, or NewerFormat for a later envelope."""
+    try:
+        envelope = _decode_envelope(raw)
+        _require_known_version(envelope.v)
+        decode_body = _BODY_DECODERS.get(envelope.type)
+        return Entry(envelope, decode_body(envelope.body) if decode_body else None, entry_hash)
+    except _UNDECODABLE as cause:
+        _require_known_version(_stated_version(raw))
+        raise IllegalEntry(f"it cannot be decoded ({cause})") from cause
+
+
+def _stated_version(raw: bytes) -> int:
+    try:
+        return msgspec.json.decode(raw, type=_Versioned).v
+    except _UNDECODABLE:
+        return FORMAT_VERSION
+
+
+def _require_known_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"An entry has format version {version}, and this Counterfoil reads up to {FORMAT_VERSION}. "
+            "Upgrade Counterfoil."
+        )

@@ -1,0 +1,177 @@
+"""The one fold from entries to state, shared by live runs, recovery, reports and the verifier.
+
+It does no I/O and reads no clock. It updates the state in place, because a copy for each entry
+would make a long run quadratic; it checks an entry before changing anything.
+"""
+
+from counterfoil.model.entries import (
+    HOME_STREAM,
+    AttemptEnded,
+    AttemptStarted,
+    BudgetSet,
+    Entry,
+    Envelope,
+    Noted,
+    PlanStated,
+    RunStarted,
+    StepLinked,
+    StepOpened,
+    StepSettled,
+    StopDecided,
+)
+from counterfoil.model.errors import IllegalEntry
+from counterfoil.model.pricing import Billing
+from counterfoil.model.state import Attempt, Note, Plan, Run, Step, Totals
+from counterfoil.model.vocabulary import Disposition, Kind, NoteCode, RunStatus, StepStatus, StopKind
+
+
+def apply(run: Run, entry: Entry) -> None:
+    """Advance `run` by one entry, or raise IllegalEntry."""
+    envelope = entry.envelope
+    _require(envelope.run == run.id, "it belongs to another run")
+    _require(envelope.seq == run.count and envelope.prev == run.head, "it does not follow the entry before")
+    if run.id != HOME_STREAM:
+        _require((run.count == 0) == isinstance(entry.body, RunStarted), "only a first entry starts a run")
+        _apply_body(run, entry)
+    run.count += 1
+    run.head = entry.hash
+    run.last_entry_at = envelope.time
+
+
+def lost_outcome(step: Step) -> StepSettled:
+    """How a step ends when its attempt does: an action is in doubt, and a model call costs its worst."""
+    if not step.opened.gated:
+        return StepSettled(status=StepStatus.INTERRUPTED, code="attempt_ended")
+    intent = step.opened.model
+    charge = None if intent is None else intent.charge_without_usage()
+    return StepSettled(status=StepStatus.IN_DOUBT, code="attempt_ended", charge=charge)
+
+
+def death(run: Run) -> AttemptEnded:
+    """The end of an attempt whose supervisor died."""
+    return AttemptEnded(RunStatus.INTERRUPTED, Disposition.YIELDED, run.stop)
+
+
+def presume_dead(run: Run) -> None:
+    """Show an attempt that holds no lease as recovery will record it."""
+    _end_attempt(run, death(run), run.last_entry_at)
+
+
+def _apply_body(run: Run, entry: Entry) -> None:
+    envelope = entry.envelope
+    match entry.body:
+        case StepOpened() as opened:
+            _open_step(run, entry, opened)
+        case StepSettled() as settled:
+            step = _step_of(run, envelope)
+            _require(step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT), "its step is already settled")
+            _settle_step(run, step, settled, envelope.time)
+            step.payloads = step.payloads | envelope.payloads
+            if envelope.receipt is not None:
+                step.receipt_seq = envelope.seq
+        case StepLinked(parent=parent):
+            step = _step_of(run, envelope)
+            _require(0 <= parent < step.index, "a parent must open before its child")
+            step.parent = parent
+        case RunStarted() as started:
+            run.project, run.started_at, run.payloads = envelope.project, envelope.time, envelope.payloads
+            run.name, run.agent, run.parent_run = started.name, started.agent, started.parent_run
+        case AttemptStarted() as started:
+            _require(run.open_attempt is None, "the attempt before has not ended")
+            _require(envelope.attempt == len(run.attempts) + 1, "attempts count up from 1")
+            run.attempts.append(
+                Attempt(number=len(run.attempts) + 1, started=started, started_at=envelope.time)
+            )
+            run.budget = run.budget if started.budget is None else started.budget
+            run.stop = None
+        case AttemptEnded() as ended:
+            _end_attempt(run, ended, envelope.time)
+        case StopDecided(reason=reason):
+            run.stop = reason
+        case BudgetSet(limit=limit):
+            run.budget = limit
+            if run.stop is not None and run.stop.kind == StopKind.BUDGET:
+                run.stop = None
+        case PlanStated(source=source):
+            run.plans.append(Plan(source=source, payloads=envelope.payloads))
+        case Noted() as noted:
+            run.notes.append(Note(noted=noted, time=envelope.time, step=envelope.step))
+            run.totals.unpriced_calls += noted.code == NoteCode.ROUTE_UNMETERED
+        case _:
+            run.unknown_entries += 1
+
+
+def _open_step(run: Run, entry: Entry, opened: StepOpened) -> None:
+    envelope, index = entry.envelope, len(run.steps)
+    _require(envelope.step == index, "steps count up from 0")
+    for link in (opened.parent, opened.caused_by):
+        _require(link is None or 0 <= link < index, "a step can link only to an earlier one")
+    step = Step(
+        index=index,
+        opened=opened,
+        origin=envelope.origin,
+        attempt=envelope.attempt,
+        intent_hash=entry.hash,
+        started_at=envelope.time if opened.at is None else opened.at,
+        parent=opened.parent,
+        payloads=envelope.payloads,
+    )
+    run.steps.append(step)
+    run.open_steps[index] = step
+    run.step_by_request[opened.request] = index
+    run.totals.tool_calls += opened.kind == Kind.TOOL_CALL
+    run.totals.model_requests += opened.model is not None
+    _tally(run.totals, step, 1)
+
+
+def _settle_step(run: Run, step: Step, settled: StepSettled, time: int) -> None:
+    _tally(run.totals, step, -1)
+    step.late = step.settled is not None
+    step.settled, step.ended_at = settled, time
+    run.open_steps.pop(step.index, None)
+    _tally(run.totals, step, 1)
+
+
+def _end_attempt(run: Run, ended: AttemptEnded, time: int) -> None:
+    attempt = run.open_attempt
+    if attempt is None:
+        raise IllegalEntry("no attempt is open")
+    for step in list(run.open_steps.values()):
+        _settle_step(run, step, lost_outcome(step), time)
+    attempt.ended, attempt.ended_at = ended, time
+
+
+def _tally(totals: Totals, step: Step, sign: int) -> None:
+    """Add a model call's present share of the totals, or take it back before the step changes."""
+    intent, charge = step.opened.model, step.charge
+    if intent is None:
+        return
+    if step.settled is None:
+        totals.reserved += sign * (intent.reserved or 0)
+    if charge is None:
+        return
+    totals.model_calls += sign
+    if charge.cost is None:
+        totals.unpriced_calls += sign
+    elif intent.billing == Billing.SUBSCRIPTION:
+        totals.subscription += sign * charge.cost
+    else:
+        totals.billed += sign * charge.cost
+    totals.estimated_calls += sign * (charge.estimate is not None)
+    if (usage := charge.usage) is not None:
+        totals.input_tokens += sign * usage.input
+        totals.cache_read_tokens += sign * usage.cache_read
+        totals.cache_write_tokens += sign * usage.cache_write
+        totals.output_tokens += sign * usage.output
+        totals.reasoning_tokens += sign * usage.reasoning
+
+
+def _step_of(run: Run, envelope: Envelope) -> Step:
+    if envelope.step is None or not 0 <= envelope.step < len(run.steps):
+        raise IllegalEntry("it names no step of the run")
+    return run.steps[envelope.step]
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise IllegalEntry(otherwise)

@@ -1,0 +1,158 @@
+"""The state of a run, as the reducer builds it from entries."""
+
+import msgspec
+
+from counterfoil.model.entries import (
+    DEFAULT_PROJECT,
+    AttemptEnded,
+    AttemptStarted,
+    Charge,
+    Noted,
+    PayloadRef,
+    StepOpened,
+    StepSettled,
+    StopReason,
+)
+from counterfoil.model.vocabulary import RunStatus, StepStatus
+
+GENESIS = "0" * 64
+
+
+class Step(msgspec.Struct, kw_only=True):
+    index: int
+    opened: StepOpened
+    origin: str
+    attempt: int | None
+    intent_hash: str
+    started_at: int
+    parent: int | None
+    payloads: dict[str, PayloadRef]
+    settled: StepSettled | None = None
+    ended_at: int | None = None
+    # The entry that holds the step's latest receipt.
+    receipt_seq: int | None = None
+    late: bool = False
+
+    @property
+    def status(self) -> str:
+        return self.settled.status if self.settled else StepStatus.RUNNING
+
+    @property
+    def charge(self) -> Charge | None:
+        return self.settled.charge if self.settled else None
+
+
+class Attempt(msgspec.Struct, kw_only=True):
+    number: int
+    started: AttemptStarted
+    started_at: int
+    ended: AttemptEnded | None = None
+    ended_at: int | None = None
+
+
+class Note(msgspec.Struct, kw_only=True):
+    noted: Noted
+    time: int
+    step: int | None
+
+
+class Plan(msgspec.Struct, kw_only=True):
+    source: str
+    payloads: dict[str, PayloadRef]
+
+
+class Totals(msgspec.Struct, omit_defaults=True):
+    """Subagents are included. Costs are nanodollars, and cover only calls that have one."""
+
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    billed: int = 0
+    subscription: int = 0
+    reserved: int = 0
+    estimated_calls: int = 0
+    unpriced_calls: int = 0
+    # Model requests that the gateway saw, refused ones included: the proof that it was in the path.
+    model_requests: int = 0
+
+    @property
+    def spent(self) -> int:
+        """What counts against a budget."""
+        return self.billed + self.subscription
+
+    @property
+    def cost_is_known(self) -> bool:
+        return self.model_requests > 0 and self.unpriced_calls == 0
+
+
+class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
+    """What a list of runs shows. The store keeps it beside each run, and can rebuild it."""
+
+    id: str
+    status: str
+    started_at: int
+    totals: Totals
+    name: str | None = None
+    agent: str = ""
+    attempt: int = 0
+    ended_at: int | None = None
+    stop_reason: StopReason | None = None
+
+
+class Run(msgspec.Struct, kw_only=True):
+    id: str
+    project: str = DEFAULT_PROJECT
+    count: int = 0
+    head: str = GENESIS
+    name: str | None = None
+    agent: str = ""
+    parent_run: str | None = None
+    started_at: int = 0
+    last_entry_at: int = 0
+    payloads: dict[str, PayloadRef] = {}
+    budget: int | None = None
+    stop: StopReason | None = None
+    attempts: list[Attempt] = []
+    steps: list[Step] = []
+    open_steps: dict[int, Step] = {}
+    step_by_request: dict[str, int] = {}
+    notes: list[Note] = []
+    plans: list[Plan] = []
+    totals: Totals = msgspec.field(default_factory=Totals)
+    unknown_entries: int = 0
+
+    @property
+    def open_attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].ended is None else None
+
+    @property
+    def end(self) -> AttemptEnded | None:
+        return self.attempts[-1].ended if self.attempts else None
+
+    @property
+    def status(self) -> str:
+        """What the entries alone say. Whether an open attempt still lives is the lease's to tell."""
+        if self.end is not None:
+            return self.end.status
+        return RunStatus.RUNNING if self.attempts else RunStatus.UNKNOWN
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return self.end.stop_reason if self.end else self.stop
+
+    def summary(self) -> Summary:
+        return Summary(
+            id=self.id,
+            status=self.status,
+            started_at=self.started_at,
+            totals=self.totals,
+            name=self.name,
+            agent=self.agent,
+            attempt=len(self.attempts),
+            ended_at=self.attempts[-1].ended_at if self.attempts else None,
+            stop_reason=self.stop_reason,
+        )

@@ -1,0 +1,72 @@
+"""The words that entries use.
+
+Stored fields are typed as plain strings, so that a word added by a later version still reads.
+"""
+
+from enum import StrEnum
+
+
+class Origin(StrEnum):
+    SUPERVISOR = "supervisor"
+    GATEWAY = "gateway"
+    HOOK = "hook"
+    PERSON = "person"
+    RECOVERY = "recovery"
+
+
+class Kind(StrEnum):
+    LLM = "llm"
+    TOOL_CALL = "tool_call"
+    AGENT = "agent"
+    MEMORY = "memory"
+    COMPACTION = "compaction"
+    MODE_CHANGE = "mode_change"
+    PROMPT = "prompt"
+
+
+class StepStatus(StrEnum):
+    RUNNING = "running"
+    OK = "ok"
+    ERROR = "error"
+    DENIED = "denied"
+    INTERRUPTED = "interrupted"
+    IN_DOUBT = "in_doubt"
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+    UNKNOWN = "unknown"
+
+
+class Disposition(StrEnum):
+    DONE = "done"
+    BLOCKED = "blocked"
+    YIELDED = "yielded"
+
+
+class StopKind(StrEnum):
+    BUDGET = "budget"
+    TIME = "time"
+    CANCEL = "cancel"
+    FAULT = "fault"
+
+
+class DeniedBy(StrEnum):
+    COUNTERFOIL = "counterfoil"
+    USER = "user"
+    SETTINGS = "settings"
+    HOOK = "hook"
+
+
+class NoteCode(StrEnum):
+    ROUTE_PASSED = "route_passed"
+    ROUTE_UNMETERED = "route_unmetered"
+    ROUTE_REFUSED = "route_refused"
+    HOOK_GAP = "hook_gap"
+    SESSION_STARTED = "session_started"
+    SESSION_ENDED = "session_ended"
+    PROCESSES_ENDED = "processes_ended"

@@ -1,0 +1,1 @@
+"""What a model costs, from the offline table and the user's overrides."""

@@ -1,0 +1,1 @@
+"""Terminal and JSON renderings of runs. No store."""
