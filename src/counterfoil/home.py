@@ -41,6 +41,16 @@ class Home(NamedTuple):
     def prices_file(self) -> Path:
         return self.path / "prices.toml"
 
+    def has_journal(self) -> bool:
+        try:
+            return self.database.stat() is not None
+        except FileNotFoundError:
+            return False
+        except OSError as cause:
+            raise StoreError(
+                f"Cannot read {self.path}: {cause.strerror}. Set COUNTERFOIL_HOME to a folder of your own."
+            ) from cause
+
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

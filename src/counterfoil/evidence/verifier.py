@@ -45,6 +45,7 @@ class Finding(Record, frozen=True):
 class Report(msgspec.Struct):
     findings: list[Finding] = []
     runs: int = 0
+    unfinished: int = 0
     entries: int = 0
     checkpoints: int = 0
     receipts: int = 0
@@ -105,6 +106,7 @@ class RunChecker:
 
     def finish(self, count: int | None, head: str | None) -> None:
         """`count` and `head` are where the run is said to end, if that is known."""
+        self._report.unfinished += self.run.open_attempt is not None
         for gap in self._gaps:
             absent = (seq for seq in gap if seq not in self._displaced)
             if (first := next(absent, None)) is not None:
@@ -177,7 +179,9 @@ class RunChecker:
             self._payloads_seen.add(ref.digest)
             self._report.payloads += 1
             if (problem := self._check_payload(ref.digest)) is not None:
-                self._find(Fault.PAYLOAD, entry.envelope.seq, f"its {role} {problem}", entry.envelope.step)
+                self._find(
+                    Fault.PAYLOAD, entry.envelope.seq, f"its {role} payload {problem}", entry.envelope.step
+                )
 
     def _reduce(self, entry: Entry) -> None:
         envelope = entry.envelope

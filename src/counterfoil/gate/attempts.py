@@ -1,5 +1,7 @@
 """The life of a run's attempts: start, stop, end, and recovery after a supervisor's death."""
 
+import re
+
 import msgspec
 
 from counterfoil.gate.requests import Lease, StartRun
@@ -15,6 +17,7 @@ from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StopKind
 
 NAME_CHARACTERS_MAX = 200
+_RESERVED_NAME = re.compile(r"last|.*:\d+")
 
 
 class Attempts:
@@ -102,9 +105,13 @@ class Attempts:
     def _checked_name(self, name: str | None) -> str | None:
         if name is None:
             return None
-        if not name.strip() or len(name) > NAME_CHARACTERS_MAX or not name.isprintable() or name == "last":
+        if not name.strip() or len(name) > NAME_CHARACTERS_MAX or not name.isprintable():
             raise BadInput(
-                f"A run's name must be 1 to {NAME_CHARACTERS_MAX} printable characters, and not `last`. Pick another."
+                f"A run's name must be 1 to {NAME_CHARACTERS_MAX} printable characters. Pick another."
+            )
+        if _RESERVED_NAME.fullmatch(name):
+            raise BadInput(
+                f"The name {name} would be read as the last run, or as a step of one. Pick another."
             )
         return self._journal.masker.mask(name.encode())[0].decode(errors="replace")
 

@@ -32,10 +32,11 @@ def usd_text(nanos: int) -> str:
     return f"{whole}." + f"{fraction:09d}".rstrip("0").ljust(2, "0")
 
 
-def usd_display(nanos: int) -> str:
+def usd_display(nanos: int, *, aligned: bool = False) -> str:
     """The amount for a person: rounded up, so that a small cost never shows as free."""
-    unit = 10**7 if nanos >= 10 * NANOS_PER_USD else 10**5
-    return "$" + usd_text(ceil_div(nanos, unit) * unit)
+    unit = 10**7 if nanos >= 10 * NANOS_PER_USD and not aligned else 10**5
+    whole, _, fraction = usd_text(ceil_div(nanos, unit) * unit).partition(".")
+    return f"${whole}.{fraction.ljust(4, '0') if aligned else fraction}"
 
 
 def ceil_div(amount: int, unit: int) -> int:

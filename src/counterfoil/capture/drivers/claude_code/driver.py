@@ -1,0 +1,121 @@
+"""Starts Claude Code with this run's hooks and gateway, or refuses to."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from counterfoil import jsonio
+from counterfoil.capture.drivers.claude_code import loopholes, refusals
+from counterfoil.capture.drivers.claude_code.arguments import read_arguments
+from counterfoil.capture.drivers.claude_code.hooks import Hooks
+from counterfoil.capture.drivers.claude_code.run_settings import HookEndpoint, run_settings
+from counterfoil.capture.drivers.claude_code.settings import read_settings
+from counterfoil.capture.drivers.driver import Driver, Invocation, Wiring
+from counterfoil.capture.gateway.destinations import ANTHROPIC_API, Destination
+from counterfoil.capture.process.agent_process import Command
+from counterfoil.capture.tool_trail import Place
+from counterfoil.model.errors import CannotSupervise, Error
+
+_BASE_URL = "ANTHROPIC_BASE_URL"
+_HOOK_ROUTE = "hooks"
+# Some versions withhold the long context window and on-demand tools from any address but the vendor's.
+_KEEP_FIRST_PARTY_FEATURES = {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1", "ENABLE_TOOL_SEARCH": "true"}
+
+
+class ClaudeCodeDriver(Driver):
+    name = "claude-code"
+
+    def __init__(self, invocation: Invocation) -> None:
+        super().__init__(invocation)
+        self._arguments = read_arguments(invocation.argv)
+        self._settings = read_settings(self._arguments, invocation.environment, invocation.folder)
+        self.environment = self._settings.environment(invocation.environment)
+        self.hooked = invocation.hooks
+        self.interactive = invocation.on_terminal and not self._arguments.flags & {"-p", "--print"}
+        self.hides_interrupts = not self.interactive
+        self._hooks: Hooks | None = None
+        self._watching: asyncio.Task[None] | None = None
+        self._proof_of_life: Path | None = None
+        self._first_party = False
+
+        loopholes.require_attached(self._arguments)
+        if self.hooked:
+            loopholes.require_hooks(self._arguments, self._settings, self.environment)
+        if invocation.gateway:
+            self._check_gateway()
+
+    def destinations(self) -> dict[str, Destination]:
+        found = super().destinations()
+        # Claude Code reads no .env file, so there is no doubt about where it would go.
+        return found | {_BASE_URL: found[_BASE_URL]._replace(doubt=None)}
+
+    def launch(self, wiring: Wiring) -> Command:
+        variables = self.run_variables(wiring)
+        # The client reloads its settings files while it runs, so each switch is pinned to its present value.
+        switches = (loopholes.HOOK_SWITCHES if self.hooked else ()) + loopholes.PROVIDER_SWITCHES
+        pinned = {name: self.environment.get(name) or "0" for name in switches}
+        if self._first_party:
+            pinned |= {
+                name: self.environment.get(name, value) for name, value in _KEEP_FIRST_PARTY_FEATURES.items()
+            }
+        settings = run_settings(
+            self._settings, pinned | variables, self._hook_up(wiring) if self.hooked else None
+        )
+        # A file, since an argument would show the run's tokens to every user of the machine.
+        path = wiring.scratch / "settings.json"
+        path.write_bytes(jsonio.dumps(settings))
+        argv = [*self._arguments.program, "--settings", str(path), *self._arguments.rest]
+        return Command(argv, {**self.invocation.environment, **variables})
+
+    async def finish(self) -> None:
+        if self._watching is not None:
+            self._watching.cancel()
+            with contextlib.suppress(asyncio.CancelledError, Error):
+                await self._watching
+        if self._hooks is not None:
+            await self._hooks.read_transcripts()
+
+    def place(self, headers: Mapping[str, str]) -> Place:
+        agent_id = headers.get("x-claude-code-agent-id", "")
+        return self._hooks.subagents.place(agent_id) if self._hooks else Place(None, agent_id or None)
+
+    def check_supervision(self, headers: Mapping[str, str], *, offers_tools: bool) -> None:
+        if self._proof_of_life is None or not offers_tools:
+            return
+        loopholes.require_recent(headers.get("user-agent", ""))
+        if not self._proof_of_life.exists():
+            raise CannotSupervise(
+                "Claude Code started without Counterfoil's hooks, so its tools would run unrecorded. A wrong value "
+                f"in its --settings, or a managed policy, does that. Correct it, {loopholes.NO_HOOKS_REMEDY}"
+            )
+        self._proof_of_life = None
+
+    def _check_gateway(self) -> None:
+        if (setting := loopholes.way_round_gateway(self._settings, self.environment)) is not None:
+            if self.invocation.has_budget:
+                raise CannotSupervise(
+                    f"{setting} sends model calls past the gateway, so a budget cannot hold. "
+                    "Unset it, or run without --budget."
+                )
+            self.notices.append(
+                f"{setting} sends model calls past the gateway, so this run's cost will be unknown."
+            )
+        elif self.destinations()[_BASE_URL].address == ANTHROPIC_API:
+            self._first_party = True
+            self.notices.append(
+                "Claude Code's Remote Control does not work behind a gateway; --no-gateway keeps it."
+            )
+
+    def _hook_up(self, wiring: Wiring) -> HookEndpoint:
+        unanswered = (
+            refusals.BY_HOOK if self._settings.defines_hook("PermissionRequest") else refusals.NOT_APPROVED
+        )
+        hooks = self._hooks = Hooks(wiring.recorder, wiring.trail, unanswered)
+        wiring.routes[_HOOK_ROUTE] = hooks.serve
+        if self.interactive:
+            self._watching = asyncio.create_task(hooks.watch_transcripts())
+        self._proof_of_life = wiring.scratch / "session-started"
+        return HookEndpoint(
+            f"{wiring.address}/{_HOOK_ROUTE}", hooks.token, hooks.handlers, self._proof_of_life
+        )

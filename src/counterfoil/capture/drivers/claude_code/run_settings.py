@@ -1,0 +1,49 @@
+"""The one --settings file that carries our supervision, beside whatever the user passed."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil.capture.drivers.claude_code.settings import Settings
+from counterfoil.jsonio import JsonObject, as_object, as_objects
+
+TOKEN_HEADER = "x-counterfoil-token"
+_HOOK_TIMEOUT_S = 600
+# These come before an action, so the action must not happen if we cannot be reached.
+_BLOCKING_EVENTS = ("PreToolUse", "UserPromptSubmit")
+
+
+class HookEndpoint(NamedTuple):
+    url: str
+    # Sent as a header, because the client shows the URL to the model when a hook fails.
+    token: str
+    events: Iterable[str]
+    # Made by a SessionStart hook, as proof that the client took these settings.
+    proof_of_life: Path
+
+
+def run_settings(
+    settings: Settings, variables: Mapping[str, str], endpoint: HookEndpoint | None
+) -> JsonObject:
+    given = settings.given.values
+    merged = given | {"env": as_object(given.get("env")) | dict(variables)}
+    if endpoint is None:
+        return merged
+    # SessionStart takes no HTTP hook. Every other event does, so a tool call starts no process.
+    ours: JsonObject = {
+        "SessionStart": {"type": "command", "command": f": > {shlex.quote(str(endpoint.proof_of_life))}"}
+    }
+    for event in endpoint.events:
+        ours[event] = {"type": "http", "url": endpoint.url, "headers": {TOKEN_HEADER: endpoint.token}}
+        if event in _BLOCKING_EVENTS:
+            ours[event] |= {"timeout": _HOOK_TIMEOUT_S, "onFailure": "block"}
+    theirs = as_object(given.get("hooks"))
+    hooks = theirs | {
+        event: [*as_objects(theirs.get(event)), {"hooks": [hook]}] for event, hook in ours.items()
+    }
+    merged |= {"hooks": hooks, "disableAllHooks": False}
+    # The lists of all layers are joined. Setting one where the user has none would block their own hooks.
+    if settings.setter("allowedHttpHookUrls") is not None:
+        merged["allowedHttpHookUrls"] = [*given.get("allowedHttpHookUrls", []), endpoint.url]
+    return merged

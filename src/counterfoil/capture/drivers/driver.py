@@ -1,0 +1,94 @@
+"""The one interface between the supervisor and an agent. As it stands, it drives any plain command."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from counterfoil.capture.gateway.destinations import Destination, find_destinations
+from counterfoil.capture.gateway.upstream import proxy_setting
+from counterfoil.capture.listener import Handler
+from counterfoil.capture.process.agent_process import Command
+from counterfoil.capture.recorder import Recorder
+from counterfoil.capture.tool_trail import Place, ToolTrail
+from counterfoil.model.errors import CannotSupervise
+from counterfoil.model.pricing import Billing
+
+_SUBSCRIPTION_TOKEN = "Bearer sk-ant-oat"
+# These logins get a token of the same shape, and are billed.
+_BILLED_LOGINS = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+
+
+class Invocation(NamedTuple):
+    """What the user asked to run, and how closely to watch it."""
+
+    argv: Sequence[str]
+    environment: Mapping[str, str]
+    folder: Path
+    has_budget: bool = False
+    gateway: bool = True
+    hooks: bool = True
+    on_terminal: bool = False
+
+
+class Wiring(NamedTuple):
+    """What a started run offers its driver."""
+
+    recorder: Recorder
+    trail: ToolTrail
+    address: str
+    routes: dict[str, Handler]
+    gateway_variables: Mapping[str, str]
+    scratch: Path
+
+
+class Driver:
+    """One is made for each run. Making it raises CannotSupervise, before anything has started."""
+
+    name: ClassVar[str] = "command"
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation = invocation
+        # What the agent will act on, its own settings files included.
+        self.environment: Mapping[str, str] = invocation.environment
+        self.hooked = False
+        # Whether a person is at a prompt, who can raise a spent budget and carry on.
+        self.interactive = False
+        # Whether the agent exits with 0 after Ctrl-C, though its work was cut short.
+        self.hides_interrupts = False
+        self.notices: list[str] = []
+        if invocation.has_budget and Path(invocation.argv[0]).stem == "codex":
+            raise CannotSupervise(
+                "Codex ignores OPENAI_BASE_URL, so its calls would miss the gateway and the budget could not hold. "
+                "Run it without --budget."
+            )
+
+    def destinations(self) -> dict[str, Destination]:
+        return find_destinations(self.environment, self.invocation.folder)
+
+    def launch(self, wiring: Wiring) -> Command:
+        return Command(self.invocation.argv, {**self.invocation.environment, **self.run_variables(wiring)})
+
+    def run_variables(self, wiring: Wiring) -> dict[str, str]:
+        variables = {**wiring.gateway_variables, "COUNTERFOIL_RUN": wiring.recorder.lease.run}
+        exempt = proxy_setting(self.environment, "no")
+        if exempt != "*" and any(
+            proxy_setting(self.environment, scheme) for scheme in ("http", "https", "all")
+        ):
+            # A proxy cannot reach our loopback. Clients differ in which spelling they read first.
+            variables["no_proxy"] = variables["NO_PROXY"] = ",".join(filter(None, (exempt, "127.0.0.1")))
+        return variables
+
+    async def finish(self) -> None:
+        """Record what can still be learnt, now that the agent has gone."""
+
+    def place(self, headers: Mapping[str, str]) -> Place:
+        return Place()
+
+    def billing(self, headers: Mapping[str, str]) -> str:
+        by_login = headers.get("authorization", "").startswith(_SUBSCRIPTION_TOKEN)
+        if by_login and not any(self.environment.get(name) for name in _BILLED_LOGINS):
+            return Billing.SUBSCRIPTION
+        return Billing.BILLED
+
+    def check_supervision(self, headers: Mapping[str, str], *, offers_tools: bool) -> None:
+        """Raises CannotSupervise if a model request shows that the agent is loose."""

@@ -1,0 +1,124 @@
+"""The connection onward to the provider, under the agent's own proxy and CA settings."""
+
+import ssl
+import urllib.request
+from collections.abc import AsyncIterable, Mapping
+from functools import cached_property
+
+import aiohttp
+import truststore
+from multidict import CIMultiDict, MultiMapping
+from yarl import URL
+
+_CONNECT_TIMEOUT_S = 30
+_CA_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+# Headers of one hop, and those of an encoding that we undo on the way.
+_NOT_FORWARDED = frozenset(
+    (
+        *("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"),
+        *("transfer-encoding", "host", "expect", "content-length", "content-encoding", "accept-encoding"),
+    )
+)
+
+
+class NotSent(Exception):
+    """The request certainly never reached the provider."""
+
+
+# What can go wrong once a request may have arrived.
+TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+
+def forwarded(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in _NOT_FORWARDED)
+
+
+def proxy_setting(environment: Mapping[str, str], name: str) -> str:
+    return environment.get(f"{name}_proxy") or environment.get(f"{name.upper()}_PROXY") or ""
+
+
+class Upstream:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            # A model may think for a long time. The client's own timeout ends the wait, by hanging up.
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("user-agent", "accept", "content-type"),
+        )
+
+    async def send(
+        self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | AsyncIterable[bytes] | None
+    ) -> aiohttp.ClientResponse:
+        """Raises NotSent, or one of TRANSPORT_ERRORS. A redirect is never followed."""
+        if url.user is not None and "authorization" in headers:
+            url = url.with_user(None)
+        try:
+            return await self._session.request(
+                method,
+                url,
+                headers=headers,
+                data=body,
+                allow_redirects=False,
+                proxy=self._proxy_for(url),
+                ssl=self._tls if url.scheme == "https" else True,
+            )
+        except aiohttp.ClientHttpProxyError as cause:
+            raise NotSent(f"the proxy answered {cause.status} for {url.host}") from cause
+        except aiohttp.ClientConnectorCertificateError as cause:
+            raise NotSent(f"{url.host} has a certificate that is not trusted: set SSL_CERT_FILE") from cause
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as cause:
+            raise NotSent(f"no connection could be made to {url.host}:{url.port}") from cause
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _proxy_for(self, url: URL) -> str | None:
+        proxy = proxy_setting(self._environment, url.scheme) or proxy_setting(self._environment, "all")
+        if not proxy or self._bypasses_proxy(url):
+            return None
+        if "://" not in proxy:
+            return f"http://{proxy}"
+        if not proxy.startswith(("http://", "https://")):
+            raise NotSent(
+                "the proxy is not an HTTP one, and the gateway speaks no other kind: set HTTPS_PROXY"
+            )
+        return proxy
+
+    def _bypasses_proxy(self, url: URL) -> bool:
+        hosts = [
+            host.removeprefix("*.")
+            for host in proxy_setting(self._environment, "no").replace(",", " ").split()
+        ]
+        if "*" in hosts:
+            return True
+        bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+        return bool(bypass(f"{url.host}:{url.port}", {"no": ",".join(hosts)}))
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        environment = self._environment
+        context: ssl.SSLContext
+        try:
+            # As for the SDKs, these two replace the system's authorities; the others add to them.
+            if environment.get("SSL_CERT_FILE") or environment.get("SSL_CERT_DIR"):
+                context = ssl.create_default_context(
+                    cafile=environment.get("SSL_CERT_FILE") or None,
+                    capath=environment.get("SSL_CERT_DIR") or None,
+                )
+            else:
+                context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            for path in {environment[name] for name in _CA_FILES if environment.get(name)}:
+                context.load_verify_locations(path)
+            if certificate := environment.get("CLAUDE_CODE_CLIENT_CERT"):
+                key, passphrase = (
+                    environment.get("CLAUDE_CODE_CLIENT_KEY"),
+                    "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+                )
+                context.load_cert_chain(certificate, key, environment.get(passphrase, ""))
+        except OSError as cause:
+            raise NotSent(
+                f"a certificate file cannot be loaded ({cause}): check {', '.join(_CA_FILES)}"
+            ) from cause
+        return context

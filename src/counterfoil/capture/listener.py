@@ -1,0 +1,137 @@
+"""The run's loopback server. A request is carried through to its record even if its client leaves."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from counterfoil.capture.recorder import Recorder
+from counterfoil.model.errors import BadInput, Error, LimitExceeded
+
+BODY_BYTES_MAX = 128 * 2**20
+_BACKLOG = 1024
+
+# The library would log a traceback, onto the agent's terminal, for each malformed request.
+_SILENT = logging.Logger("counterfoil.listener", logging.CRITICAL + 1)
+
+
+class HungUp(Exception):
+    """The client left, or the run is ending."""
+
+
+class Exchange:
+    def __init__(self, request: web.BaseRequest) -> None:
+        self.request = request
+        self._hung_up = False
+        self._scope: asyncio.Timeout | None = None
+        self._patient = False
+
+    def hang_up(self, *, run_is_ending: bool = False) -> None:
+        self._hung_up = True
+        if run_is_ending:
+            self._patient = False
+        if self._scope is not None and not self._patient and not self._scope.expired():
+            self._scope.reschedule(0)
+
+    @asynccontextmanager
+    async def while_connected(self, *, patient: bool = False) -> AsyncIterator[None]:
+        """Raises HungUp out of the block. A patient block outlasts its client, but not the run."""
+        if self._hung_up and not patient:
+            raise HungUp
+        try:
+            async with asyncio.timeout(None) as scope:
+                self._scope, self._patient = scope, patient
+                yield
+        except TimeoutError:
+            if scope.expired():
+                raise HungUp from None
+            raise
+        finally:
+            self._scope = None
+
+    async def body(self) -> bytes:
+        """The request's body, decompressed. Raises BadInput, LimitExceeded or HungUp."""
+        chunks, size = [], 0
+        try:
+            async with self.while_connected():
+                async for chunk in self.request.content.iter_any():
+                    chunks.append(chunk)
+                    if (size := size + len(chunk)) > BODY_BYTES_MAX:
+                        raise LimitExceeded(
+                            f"The request is larger than the limit of {BODY_BYTES_MAX >> 20} MiB."
+                        )
+        except (web.RequestPayloadError, HttpProcessingError) as cause:
+            raise BadInput(
+                "The request's body cannot be decoded. Send it plain, or as gzip or zstd."
+            ) from cause
+        except ConnectionError:
+            raise HungUp from None
+        return b"".join(chunks)
+
+    def cut(self) -> None:
+        """Close the connection in mid-reply, so that the client sees what we saw."""
+        if self.request.transport is not None:
+            self.request.transport.close()
+
+
+Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
+
+
+class Listener:
+    def __init__(self, recorder: Recorder) -> None:
+        self.routes: dict[str, Handler] = {}
+        self._recorder = recorder
+        self._exchanges: dict[asyncio.Task[web.StreamResponse], Exchange] = {}
+        self._closing = False
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None, logger=_SILENT)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+
+    async def start(self) -> str:
+        """Returns the server's address."""
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=_BACKLOG).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def wait_until_idle(self) -> None:
+        if self._exchanges:
+            await asyncio.wait(list(self._exchanges))
+
+    async def close(self) -> None:
+        self._closing = True
+        while self._exchanges:
+            for exchange in self._exchanges.values():
+                exchange.hang_up(run_is_ending=True)
+            await asyncio.wait(list(self._exchanges), timeout=0.05)
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        handler = self.routes.get(request.rel_url.raw_path.partition("/")[2].partition("/")[0])
+        if handler is None or self._closing:
+            return web.Response(status=403, text="This server belongs to one run of Counterfoil.\n")
+        if request.headers.get("expect", "").lower() == "100-continue" and request.transport is not None:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        exchange = Exchange(request)
+        task = asyncio.create_task(self._serve(handler, exchange))
+        self._exchanges[task] = exchange
+        task.add_done_callback(self._exchanges.pop)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            exchange.hang_up()
+            raise
+
+    async def _serve(self, handler: Handler, exchange: Exchange) -> web.StreamResponse:
+        try:
+            return await handler(exchange)
+        except HungUp:
+            pass
+        except Error as failure:
+            self._recorder.fail(failure)
+        except Exception as bug:
+            # Carrying on could let an action through unrecorded.
+            self._recorder.fail(Error(f"Counterfoil has a fault of its own ({bug!r}). Please report it."))
+        exchange.cut()
+        return web.Response(status=500)

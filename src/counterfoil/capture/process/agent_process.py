@@ -1,0 +1,121 @@
+"""The supervisor's handle on the agent, through the watchdog."""
+
+import asyncio
+import contextlib
+import errno
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from counterfoil.capture.process import terminal, tree
+from counterfoil.model.errors import Error
+
+EXIT_CANNOT_EXECUTE = 126
+EXIT_NOT_FOUND = 127
+_EXIT_BY_SIGNAL = 128
+
+
+class Command(NamedTuple):
+    argv: Sequence[str]
+    environment: Mapping[str, str]
+
+
+class CannotStart(Error):
+    code = "cannot_start"
+
+    def __init__(self, program: str, error_number: int) -> None:
+        missing = error_number == errno.ENOENT
+        self.exit_code = EXIT_NOT_FOUND if missing else EXIT_CANNOT_EXECUTE
+        remedy = "Check its name and your PATH." if missing else "Check that it is an executable file."
+        super().__init__(f"Cannot start {program}: {os.strerror(error_number)}. {remedy}")
+
+
+def own_module(name: str, *arguments: str) -> list[str]:
+    # -P keeps the agent's working folder off the import path.
+    return [sys.executable, "-P", "-m", name, *arguments]
+
+
+class AgentProcess:
+    def __init__(self, marker: str) -> None:
+        """Starts the watchdog, so that it is ready by the time that the agent is."""
+        self._marker = marker
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            theirs.set_inheritable(True)
+            # In a group of its own, so that a signal to the whole job cannot take it too.
+            self._watchdog = subprocess.Popen(
+                own_module("counterfoil.capture.process.watchdog", str(theirs.fileno())),
+                close_fds=False,
+                process_group=0,
+            )
+        self._channel.setblocking(False)
+        self._unread = b""
+        self._listening: asyncio.Task[None] | None = None
+        loop = asyncio.get_running_loop()
+        # The shell's code for how the agent ended, or None if the watchdog died first.
+        self.exited: asyncio.Future[int | None] = loop.create_future()
+        self._ended: asyncio.Future[int | None] = loop.create_future()
+
+    async def start(self, command: Command, if_orphaned: Sequence[str]) -> None:
+        """Raises CannotStart. The watchdog runs `if_orphaned` after it has cleaned up behind a dead supervisor."""
+        await self._order(
+            argv=list(command.argv),
+            environment={**command.environment, tree.MARKER_VARIABLE: self._marker},
+            # Sharing our group gives the agent the terminal, its keys and job control, as the shell would.
+            process_group=os.getpgrp() if terminal.has_terminal() else 0,
+            marker=self._marker,
+            if_orphaned=list(if_orphaned),
+        )
+        answer = await self._next_message()
+        self._listening = asyncio.create_task(self._listen())
+        if answer is not None and "failed" in answer:
+            raise CannotStart(command.argv[0], answer["failed"])
+
+    async def signal(self, number: int) -> None:
+        await self._order(signal=number)
+
+    async def end_all(self, grace_s: float) -> int:
+        """End the agent and all that it started. Returns how many processes that was."""
+        await self._order(end=grace_s)
+        if (count := await self._ended) is None:
+            count = await asyncio.to_thread(tree.end_all, lambda: tree.marked(self._marker), grace_s)
+        return count
+
+    def release(self) -> None:
+        """Tell the watchdog that the run's end is recorded, so that it has nothing to recover."""
+        with contextlib.suppress(OSError):
+            self._channel.send(b'{"release":true}\n')
+        self._channel.close()
+        self._watchdog.wait()
+
+    async def _listen(self) -> None:
+        while (message := await self._next_message()) is not None:
+            if "exited" in message:
+                code = message["exited"]
+                self.exited.set_result(code if code >= 0 else _EXIT_BY_SIGNAL - code)
+            elif "ended" in message:
+                self._ended.set_result(message["ended"])
+                return
+        for future in (self.exited, self._ended):
+            if not future.done():
+                future.set_result(None)
+
+    async def _order(self, **order: object) -> None:
+        with contextlib.suppress(OSError):
+            await asyncio.get_running_loop().sock_sendall(self._channel, json.dumps(order).encode() + b"\n")
+
+    async def _next_message(self) -> dict[str, int] | None:
+        while b"\n" not in self._unread:
+            try:
+                received = await asyncio.get_running_loop().sock_recv(self._channel, 4096)
+            except OSError:
+                return None
+            if not received:
+                return None
+            self._unread += received
+        line, _, self._unread = self._unread.partition(b"\n")
+        return dict(json.loads(line))

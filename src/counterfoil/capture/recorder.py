@@ -1,0 +1,86 @@
+"""One attempt's way to the gate from async code. Commits run on a thread, so streams keep flowing."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+from counterfoil.gate.attempts import Attempts
+from counterfoil.gate.gate import Gate
+from counterfoil.gate.requests import Decision, Lease, Outcome, Refused, StepRequest
+from counterfoil.journal.journal import Journal
+from counterfoil.model.content import Contents
+from counterfoil.model.entries import Noted, StopReason
+from counterfoil.model.errors import Error
+from counterfoil.model.record import Facts
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+class Recorder:
+    """After one failure to record, it admits nothing more and asks for the run to be ended."""
+
+    def __init__(
+        self, journal: Journal, attempts: Attempts, lease: Lease, tell: Callable[[str], None]
+    ) -> None:
+        self.lease, self.masker, self.ambient = lease, journal.masker, journal.ambient
+        self.failure: Error | None = None
+        self.failed = asyncio.Event()
+        self.budget_stopped = asyncio.Event()
+        self._gate, self._attempts, self._tell = Gate(journal), attempts, tell
+        self._told: set[str] = set()
+        self._thread = ThreadPoolExecutor(1, "journal")
+
+    def new_id(self) -> str:
+        return self.ambient.new_id(8)
+
+    def tell_once(self, notice: str) -> None:
+        if notice not in self._told:
+            self._told.add(notice)
+            self._tell(notice)
+
+    def fail(self, failure: Error) -> None:
+        self.failure = self.failure or failure
+        self.failed.set()
+
+    async def admit(self, request: StepRequest) -> Decision:
+        if self.failure is not None:
+            raise self.failure
+        decision = await self._commit(self._gate.admit, self.lease, request)
+        if isinstance(decision, Refused) and decision.stop is not None:
+            self.budget_stopped.set()
+        return decision
+
+    async def settle(self, step: int, outcome: Outcome) -> None:
+        await self._commit(self._gate.settle, self.lease.run, step, outcome)
+
+    async def report(self, request: StepRequest, outcome: Outcome | None = None) -> int:
+        return await self._commit(self._gate.report, self.lease, request, outcome)
+
+    async def link(self, origin: str, step: int, parent: int) -> None:
+        await self._commit(self._gate.link, self.lease, origin, step, parent)
+
+    async def note(self, origin: str, code: str, facts: Facts, step: int | None = None) -> None:
+        await self._commit(self._gate.note, self.lease, origin, Noted(code, facts), step)
+
+    async def state_plan(self, origin: str, source: str, step: int, contents: Contents) -> None:
+        await self._commit(self._gate.state_plan, self.lease, origin, source, step, contents)
+
+    async def stop(self, reason: StopReason) -> None:
+        await self._commit(self._attempts.stop, self.lease, reason)
+
+    async def is_stopped(self) -> bool:
+        return await self._commit(self._attempts.is_stopped, self.lease)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    async def _commit(
+        self, call: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        try:
+            return await asyncio.wrap_future(self._thread.submit(call, *args, **kwargs))
+        except Error as failure:
+            self.fail(failure)
+            raise

@@ -1,0 +1,134 @@
+"""The whole of `counterfoil run`: check, open the run, supervise it, close it, export it."""
+
+import asyncio
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil import jsonio
+from counterfoil.capture.drivers.driver import Driver, Invocation
+from counterfoil.capture.drivers.selection import select_driver
+from counterfoil.capture.process.agent_process import AgentProcess, own_module
+from counterfoil.capture.recorder import Recorder
+from counterfoil.capture.supervisor import AgentExit, Limits, Supervisor
+from counterfoil.gate.requests import Lease, StartRun
+from counterfoil.home import Home, write_failure
+from counterfoil.model.content import Content
+from counterfoil.model.entries import AttemptStarted, RunStarted
+from counterfoil.model.errors import Error
+from counterfoil.model.state import Run
+from counterfoil.model.vocabulary import StopKind
+from counterfoil.prices.book import PriceBook
+from counterfoil.records.export import check_writable, export_bundle
+from counterfoil.records.writing import OpenHome, open_for_writing
+
+EXIT_STOPPED = 124
+EXIT_OUR_FAILURE = 125
+_RUN_ID = re.compile("[0-9a-f]{32}")
+
+
+class RunOptions(NamedTuple):
+    invocation: Invocation
+    limits: Limits
+    name: str | None = None
+    driver: str | None = None
+    prices_file: Path | None = None
+    export: Path | None = None
+
+
+class Ending(NamedTuple):
+    """`run` is None where its end could not be recorded."""
+
+    run: Run | None
+    exit_code: int
+    problems: list[Error]
+    exported: bool
+
+
+def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None]) -> Ending:
+    """Raises Error only before the agent has started."""
+    driver = select_driver(options.invocation, options.driver)
+    if options.export is not None:
+        check_writable(options.export)
+    price_files = [home.prices_file] if home.prices_file.exists() else []
+    prices = PriceBook(price_files + ([options.prices_file] if options.prices_file else []))
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="counterfoil-", ignore_cleanup_errors=True)
+    except OSError as cause:
+        raise write_failure(Path("the temporary folder"), cause) from cause
+    with scratch, open_for_writing(home) as opened:
+        opened.journal.masker.learn_environment(driver.environment)
+        opened.journal.masker.learn_environment(options.invocation.environment)
+        for notice in driver.notices:
+            tell(notice)
+        # A full-screen agent owns the terminal, so what comes up meanwhile is told afterwards.
+        held: list[str] = []
+        try:
+            tell_later = held.append if driver.interactive else tell
+            return asyncio.run(_run(opened, options, driver, prices, Path(scratch.name), tell_later))
+        finally:
+            for notice in held:
+                tell(notice)
+
+
+async def _run(
+    opened: OpenHome,
+    options: RunOptions,
+    driver: Driver,
+    prices: PriceBook,
+    scratch: Path,
+    tell: Callable[[str], None],
+) -> Ending:
+    destinations = driver.destinations() if options.invocation.gateway else {}
+    agent = AgentProcess(opened.journal.ambient.new_id())
+    try:
+        lease = opened.attempts.start(_start_request(options, driver))
+        recorder = Recorder(opened.journal, opened.attempts, lease, tell)
+        export = [str(options.export.absolute())] if options.export else []
+        if_orphaned = own_module("counterfoil.capture.aftermath", lease.run, str(scratch), *export)
+        supervisor = Supervisor(recorder, driver, agent, options.limits)
+        agent_exit = await supervisor.supervise(destinations, prices, scratch, if_orphaned)
+        recorder.close()
+    except Error:
+        agent.release()
+        raise
+    # Still inside the loop, whose handlers keep a second TERM from cutting the export short.
+    ending = _close(opened, lease, agent_exit, recorder.failure, options.export)
+    agent.release()
+    return ending
+
+
+def _start_request(options: RunOptions, driver: Driver) -> StartRun:
+    invocation = options.invocation
+    parent = invocation.environment.get("COUNTERFOIL_RUN", "")
+    command = {"argv": list(invocation.argv), "folder": str(invocation.folder)}
+    agent = Path(invocation.argv[0]).name if driver.name == Driver.name else driver.name
+    return StartRun(
+        RunStarted(agent, options.name, parent if _RUN_ID.fullmatch(parent) else None),
+        AttemptStarted(*options.limits, invocation.gateway, driver.hooked, driver.interactive),
+        {"command": Content(jsonio.dumps(command))},
+    )
+
+
+def _close(
+    opened: OpenHome, lease: Lease, agent_exit: AgentExit, failure: Error | None, export: Path | None
+) -> Ending:
+    run, exported = None, False
+    problems = [failure] if failure else []
+    try:
+        run = opened.attempts.end(lease, agent_exit.code, interrupted_by_user=agent_exit.interrupted_by_user)
+    except Error as problem:
+        problems = problems or [problem]
+    if export is not None:
+        try:
+            export_bundle(opened.journal.store, opened.journal.key, lease.run, export)
+            exported = True
+        except Error as problem:
+            problems.append(problem)
+    if problems or run is None or agent_exit.code is None:
+        return Ending(run, EXIT_OUR_FAILURE, problems, exported)
+    stopped = run.stop is not None and run.stop.kind != StopKind.FAULT
+    problems = [agent_exit.cannot_start] if agent_exit.cannot_start else []
+    return Ending(run, EXIT_STOPPED if stopped else agent_exit.code, problems, exported)

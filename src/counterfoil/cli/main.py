@@ -1,0 +1,65 @@
+"""The `counterfoil` command: its subcommands, and the one place where errors become exit codes."""
+
+import io
+import os
+import sys
+
+import click
+
+import counterfoil
+from counterfoil.cli import budget, demo, evidence, output, run, runs
+from counterfoil.model.errors import Error
+
+EXIT_UNUSABLE = 2
+EXIT_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(counterfoil.__version__, prog_name="counterfoil")
+def commands() -> None:
+    """Supervise an AI agent under a budget, and keep a signed journal of its run.
+
+    \b
+    Example:
+      counterfoil run --budget 2.00 -- claude -p "fix the failing test"
+      counterfoil show last
+      counterfoil export last -o run.cf && counterfoil verify run.cf
+    """
+
+
+for _command in (
+    run.run,
+    runs.runs,
+    runs.show,
+    evidence.export,
+    evidence.verify,
+    evidence.key,
+    budget.budget,
+    demo.demo,
+):
+    commands.add_command(_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(commands.main(prog_name="counterfoil", standalone_mode=False))
+    except click.ClickException as misuse:
+        misuse.show()
+        sys.exit(misuse.exit_code)
+    except click.Abort:
+        sys.exit(EXIT_INTERRUPTED)
+    except Error as error:
+        output.problem(error)
+        sys.exit(EXIT_UNUSABLE)
+    except OSError as cause:
+        output.problem(
+            Error(
+                f"{cause.filename or 'The output'}: {cause.strerror}. Check the space and permissions there."
+            )
+        )
+        # Otherwise Python would fail again, with a traceback, as it flushes on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(EXIT_UNUSABLE)

@@ -1,0 +1,51 @@
+"""How commands speak: results on stdout, notices on stderr, colour only where it is wanted."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+
+import click
+
+from counterfoil.model.errors import Error
+from counterfoil.views import text
+
+_COLUMNS_MAX = 140
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def _colour() -> bool | None:
+    return False if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" else None
+
+
+def lines(rendered: Iterable[str]) -> None:
+    for line in rendered:
+        click.echo(line, color=_colour())
+
+
+def document(value: object) -> None:
+    # ASCII only, so that no control code of an agent's reaches a terminal this way either.
+    click.echo(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
+
+
+def status_lines(rendered: Iterable[str]) -> None:
+    # A closed terminal must not keep a run from being recorded.
+    with contextlib.suppress(OSError):
+        for line in rendered:
+            click.echo(f"{text.dim('counterfoil:')} {line}", err=True, color=_colour())
+
+
+def notice(message: str) -> None:
+    status_lines([text.line(message)])
+
+
+def problem(error: Error) -> None:
+    status_lines([f"{click.style('error:', fg='red')} {text.line(str(error))}"])
+
+
+def columns() -> int:
+    fallback = 100 if sys.stdout.isatty() else _COLUMNS_MAX - 20
+    return max(40, min(shutil.get_terminal_size((fallback, 24)).columns, _COLUMNS_MAX))

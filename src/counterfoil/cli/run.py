@@ -1,0 +1,84 @@
+"""`counterfoil run`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from counterfoil.cli import output, values
+from counterfoil.model.errors import Error
+
+_FILE = click.Path(path_type=Path)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--budget", type=values.dollars, metavar="USD", help="The most that model calls may cost.")
+@click.option("--timeout", type=values.milliseconds, metavar="TIME", help="End the agent after 90s, 30m, 2h…")
+@click.option("--name", metavar="NAME", help="A label to find the run by.")
+@click.option("--export", type=_FILE, metavar="FILE", help="Write the run's bundle here, however it ends.")
+@click.option("--prices", type=_FILE, metavar="FILE", help="Your own model prices, as shown above.")
+@click.option(
+    "--driver", type=click.Choice(["claude-code", "command"]), help="For an agent behind a wrapper script."
+)
+@click.option("--no-gateway", is_flag=True, help="Leave model calls alone. Their cost is then unknown.")
+@click.option("--no-hooks", is_flag=True, help="Add no hooks. Tool calls are recorded only after they ran.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(
+    command: tuple[str, ...],
+    budget: int | None,
+    timeout: int | None,
+    name: str | None,
+    export: Path | None,
+    prices: Path | None,
+    driver: str | None,
+    no_gateway: bool,
+    no_hooks: bool,
+) -> int:
+    """Run an agent under supervision, and record what it does.
+
+    It exits with the agent's code; with 124 if a limit or a signal stopped the run, 125 if
+    Counterfoil failed, and 126 or 127 if the command could not start.
+
+    \b
+    Example:
+      counterfoil run --budget 2.00 -- claude -p "fix the failing test"
+      counterfoil run --timeout 30m --export run.cf -- python agent.py
+
+    \b
+    A prices file is TOML, in dollars per million tokens:
+      [models."my-model"]
+      input = 3.00
+      output = 15.00
+    """
+    if no_gateway and budget is not None:
+        raise click.UsageError(
+            "--budget needs the gateway, which meters model calls. Drop --no-gateway or --budget."
+        )
+    if export == Path("-"):
+        raise click.UsageError("--export needs a file, because stdout is the agent's.")
+    from counterfoil.capture.drivers.driver import Invocation
+    from counterfoil.capture.supervised_run import EXIT_OUR_FAILURE, RunOptions, run_supervised
+    from counterfoil.capture.supervisor import Limits
+    from counterfoil.home import Home
+    from counterfoil.views import farewell
+
+    invocation = Invocation(
+        argv=command,
+        environment=dict(os.environ),
+        folder=Path.cwd(),
+        has_budget=budget is not None,
+        gateway=not no_gateway,
+        hooks=not no_hooks,
+        on_terminal=os.isatty(0) and os.isatty(1),
+    )
+    options = RunOptions(invocation, Limits(budget, timeout), name, driver, prices, export)
+    try:
+        ending = run_supervised(Home.locate(), options, output.notice)
+    except Error as error:
+        output.problem(error)
+        return EXIT_OUR_FAILURE
+    for problem in ending.problems:
+        output.problem(problem)
+    if ending.run is not None:
+        output.status_lines(farewell.render(ending.run, export if ending.exported else None))
+    return ending.exit_code

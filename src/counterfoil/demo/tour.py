@@ -1,0 +1,78 @@
+"""The demo itself. It types what a user would, and stops if a command does not end as it says."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from counterfoil.demo.model import scripted_model
+from counterfoil.model.errors import Error
+
+_INVOICE = "def total(price, discount):\n    return price + discount\n"
+# Left out, so that the demo can reach neither the user's provider nor their journal.
+_NOT_INHERITED = ("ANTHROPIC_", "OPENAI_", "COUNTERFOIL_")
+
+
+class _Tour:
+    def __init__(self, folder: Path, home: Path, model_address: str) -> None:
+        self._folder = folder
+        self._environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)
+        }
+        self._environment |= {
+            "COUNTERFOIL_HOME": str(home),
+            "ANTHROPIC_BASE_URL": model_address,
+            "ANTHROPIC_API_KEY": "demo",
+            "no_proxy": "*",
+        }
+        (folder / "invoice.py").write_text(_INVOICE)
+        shutil.copy(Path(__file__).with_name("agent.py"), folder)
+
+    def give(self) -> None:
+        _heading("1. An agent fixes a failing test. Only its model is scripted.")
+        self._counterfoil('run --name fix --budget 2.00 -- python agent.py "fix the failing test"')
+        self._counterfoil("show fix")
+
+        _heading("2. Asked for perfection, it goes round in circles until its budget stops it.")
+        self._counterfoil('run --name loop --budget 0.15 -- python agent.py "make it perfect"', expect=124)
+        self._counterfoil("show loop")
+
+        _heading("3. The record of the first run is one file, which anyone can check.")
+        self._counterfoil("export fix -o fix.cf")
+        self._counterfoil("verify fix.cf")
+
+        _heading("4. Someone edits that file to say that the test never failed.")
+        bundle = self._folder / "fix.cf"
+        (self._folder / "forged.cf").write_bytes(bundle.read_bytes().replace(b"is 120, not 80", b"is 80"))
+        _say("$ sed 's/is 120, not 80/is 80/' fix.cf > forged.cf")
+        self._counterfoil("verify forged.cf", expect=1)
+
+    def _counterfoil(self, typed: str, expect: int = 0) -> None:
+        _say(f"$ counterfoil {typed}")
+        words = [sys.executable if word == "python" else word for word in shlex.split(typed)]
+        command = [sys.executable, "-m", "counterfoil", *words]
+        code = subprocess.run(command, cwd=self._folder, env=self._environment, check=False).returncode
+        if code != expect:
+            raise Error(f"The demo expected exit code {expect} from that command, and got {code}.")
+
+
+def _say(line: str, *, bold: bool = False) -> None:
+    styled = click.style(line, bold=True) if bold else click.style(line, fg="cyan")
+    click.echo(f"\n{styled}", color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _heading(title: str) -> None:
+    _say(title, bold=True)
+
+
+def give_tour(keep: Path | None) -> None:
+    with tempfile.TemporaryDirectory(prefix="counterfoil-demo-") as scratch, scripted_model() as address:
+        _Tour(Path(scratch), keep.absolute() if keep else Path(scratch, "home"), address).give()
+    _heading('Now try your own: counterfoil run --budget 2.00 -- claude -p "your task"')
+    if keep is not None:
+        click.echo(f"The demo's runs are kept: COUNTERFOIL_HOME={shlex.quote(str(keep))} counterfoil runs")

@@ -1,0 +1,132 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from counterfoil import jsonio
+from counterfoil.formats.model_apis import openai_shared
+from counterfoil.formats.model_apis.base import (
+    WEB_SEARCHES_ASSUMED,
+    ModelApi,
+    Reply,
+    RequestFacts,
+    ToolResult,
+    ToolUse,
+    content_parts,
+)
+from counterfoil.jsonio import JsonObject, as_count, as_object, as_objects, as_text
+from counterfoil.model.pricing import CacheWrites, Usage
+
+_UNMETERED_TOOLS = ("image_generation", "code_interpreter", "file_search")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class OpenAIResponses(ModelApi):
+    name = "openai.responses"
+    messages_field = "input"
+    setup_fields = ("instructions", "tools")
+    count_route = "/input_tokens"
+    count_fields = (
+        *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls"),
+        *("reasoning", "text", "truncation", "conversation", "previous_response_id"),
+    )
+
+    def read_request(self, body: JsonObject, raw: bytes) -> RequestFacts:
+        kinds = [as_text(part.get("type")) for part in content_parts(body.get("input"))]
+        tools = [as_text(tool.get("type")) for tool in as_objects(body.get("tools"))]
+        searches = any(tool.startswith("web_search") for tool in tools)
+        unmetered = [f"the {tool} tool" for tool in tools if tool in _UNMETERED_TOOLS]
+        unmetered += ["background mode"] if body.get("background") else []
+        unmetered += ["a stored prompt"] if body.get("prompt") else []
+        return RequestFacts(
+            model=as_text(body.get("model")),
+            output_asked=as_count(body.get("max_output_tokens")),
+            tier=openai_shared.asked_tier(body),
+            cache_writes=CacheWrites.LONG,
+            web_searches=(as_count(body.get("max_tool_calls")) or WEB_SEARCHES_ASSUMED) if searches else 0,
+            provider_tools=sum(tool not in ("function", "custom") for tool in tools),
+            images=kinds.count("input_image") + kinds.count("computer_screenshot"),
+            opaque="input_file" in kinds or "item_reference" in kinds or bool(body.get("conversation")),
+            previous_reply=as_text(body.get("previous_response_id")) or None,
+            unmetered=next(iter(unmetered), None),
+        )
+
+    def output_changes(self, body: JsonObject, limit: int) -> JsonObject:
+        return {"max_output_tokens": limit}
+
+    def new_reply(self) -> Reply:
+        return _Reply()
+
+    def reply_text(self, reply: JsonObject) -> str:
+        messages = [item for item in as_objects(reply.get("output")) if item.get("type") == "message"]
+        return "".join(
+            as_text(part.get("text")) for item in messages for part in as_objects(item.get("content"))
+        )
+
+    def tool_results(self, messages: list[Any]) -> Iterator[ToolResult]:
+        for item in as_objects(messages):
+            if as_text(item.get("type")).endswith("_call_output"):
+                yield ToolResult(as_text(item.get("call_id")), item.get("output"))
+
+
+class _Reply(Reply):
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[JsonObject] = []
+        self._unfinished: list[str] = []
+
+    def feed(self, data: bytes) -> bool:
+        event = jsonio.loads_object(data) or {}
+        kind = as_text(event.get("type"))
+        if kind.endswith(".delta"):
+            piece = as_text(event.get("delta"))
+            self._unfinished.append(piece)
+            self.streamed_bytes += len(piece.encode(errors="surrogatepass"))
+        elif kind == "response.output_item.done":
+            self._items.append(item := as_object(event.get("item")))
+            self._unfinished.clear()
+            if call_id := as_text(item.get("call_id")):
+                self.call_ids.append(call_id)
+        elif kind == "error":
+            self.finished, self.error = True, as_object(event.get("error")) or event
+        elif "response" in event:
+            self._message |= as_object(event["response"])
+            self.finished = kind in _LAST_EVENTS
+            if kind == "response.failed":
+                self.error = as_object(self._message.get("error"))
+        return False
+
+    def take_whole(self, message: JsonObject) -> None:
+        super().take_whole(message)
+        if message.get("status") == "failed":
+            self.error = as_object(message.get("error"))
+
+    def message(self) -> JsonObject:
+        # The reply repeats these from its request, where they are already stored once.
+        message = {
+            key: value for key, value in self._message.items() if key not in OpenAIResponses.setup_fields
+        }
+        if not message.get("output"):
+            unfinished = (
+                [{"type": "unfinished", "text": "".join(self._unfinished)}] if self._unfinished else []
+            )
+            message["output"] = self._items + unfinished
+        return message
+
+    def usage(self) -> Usage | None:
+        searches = sum(item.get("type") == "web_search_call" for item in as_objects(self.message()["output"]))
+        return openai_shared.read_usage(as_object(self._message.get("usage")), "input", "output", searches)
+
+    def tool_uses(self) -> dict[str, ToolUse]:
+        return {
+            as_text(item["call_id"]): ToolUse(
+                as_text(item.get("name")) or as_text(item.get("type")),
+                openai_shared.read_arguments(item.get("arguments", item.get("input", item.get("action")))),
+            )
+            for item in as_objects(self.message()["output"])
+            if item.get("call_id")
+        }
+
+    def stop_reason(self) -> str:
+        reason = as_object(self._message.get("incomplete_details")).get("reason")
+        return as_text(reason) or as_text(self._message.get("status"))

@@ -1,0 +1,41 @@
+"""Splits a stream of server-sent events into frames, keeping their exact bytes."""
+
+import re
+from typing import NamedTuple
+
+_FRAME_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_LONGEST_FRAME_END = 4
+
+
+class Frame(NamedTuple):
+    raw: bytes
+    data: bytes
+
+
+class FrameSplitter:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        """The frames that `chunk` completes."""
+        # Only the new bytes are searched, so that a huge frame costs linear time.
+        searched = max(0, len(self._buffer) - _LONGEST_FRAME_END + 1)
+        self._buffer += chunk
+        ends = [match.end() for match in _FRAME_END.finditer(self._buffer, searched)]
+        if not ends:
+            return []
+        frames = [
+            _frame(bytes(self._buffer[start:end])) for start, end in zip([0, *ends], ends, strict=False)
+        ]
+        del self._buffer[: ends[-1]]
+        return frames
+
+    def rest(self) -> list[Frame]:
+        """What the stream ended with, if that was no whole frame."""
+        raw, self._buffer = bytes(self._buffer), bytearray()
+        return [_frame(raw)] if raw else []
+
+
+def _frame(raw: bytes) -> Frame:
+    data = [line[5:].removeprefix(b" ") for line in raw.splitlines() if line.startswith(b"data:")]
+    return Frame(raw, b"\n".join(data))

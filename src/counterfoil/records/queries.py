@@ -1,0 +1,149 @@
+"""Finds runs and reads them. A run's status is what its entries say, plus whether its lease is held."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from counterfoil.evidence.bundle_reader import check_bundle
+from counterfoil.evidence.verifier import Finding
+from counterfoil.home import Home
+from counterfoil.journal import reading
+from counterfoil.journal.leases import FileLeases, Leases
+from counterfoil.journal.sqlite import SqliteStore
+from counterfoil.journal.store import Reader, RunRow, Store
+from counterfoil.model import reducer
+from counterfoil.model.entries import SignedReceipt
+from counterfoil.model.errors import BadInput, RunNotFound, StoreDamaged
+from counterfoil.model.state import Run, Summary
+from counterfoil.model.vocabulary import RunStatus
+
+NO_RUNS = "There are no runs yet. Record one with `counterfoil run -- COMMAND`, or see `counterfoil demo`."
+
+
+class Recorded(NamedTuple):
+    """A run with the means to read its content, from the store or from a file."""
+
+    run: Run
+    status: str
+    content: Callable[[str], bytes]
+    receipt: Callable[[int], SignedReceipt | None]
+    findings: list[Finding]
+
+
+@contextmanager
+def open_store(home: Home) -> Iterator[SqliteStore]:
+    """Reading never creates a home."""
+    if not home.has_journal():
+        raise RunNotFound(NO_RUNS)
+    with closing(SqliteStore(home.database)) as store:
+        yield store
+
+
+def find_run(reader: Reader, reference: str) -> RunRow:
+    """`reference` is `last`, a name (the newest run wins), an id or a unique prefix of one."""
+    if reference == "last":
+        found = reader.runs(limit=1)
+    elif reference and reference.isprintable():
+        found = reader.runs(name=reference, limit=1) or reader.runs(id_prefix=reference.lower(), limit=2)
+    else:
+        found = []
+    if len(found) > 1:
+        raise RunNotFound(f"More than one run's id starts with {reference}. Give more of it.")
+    if found:
+        return found[0]
+    if reference == "last":
+        raise RunNotFound(NO_RUNS)
+    raise RunNotFound(f"No run or file is called {reference!r}. `counterfoil runs` lists the runs.")
+
+
+def load_run(store: Store, leases: Leases, reference: str) -> Run:
+    with store.read() as reader:
+        row = find_run(reader, reference)
+        run = Run(id=row.id)
+        reading.catch_up(reader, run, row.count)
+    attempt = run.open_attempt
+    if attempt is None or leases.is_held(run.id, attempt.number):
+        return run
+    # The attempt may have ended in good order between our read and our look at its lease.
+    with store.read() as reader:
+        reading.catch_up(reader, run, (reader.run(run.id) or row).count)
+    if run.open_attempt is attempt:
+        reducer.presume_dead(run)
+    return run
+
+
+def list_runs(home: Home, limit: int | None) -> list[Summary]:
+    if not home.has_journal():
+        return []
+    leases = FileLeases(home.leases)
+    with open_store(home) as store:
+        with store.read() as reader:
+            summaries = [stored_summary(row) for row in reader.runs(limit=limit)]
+        return [
+            load_run(store, leases, summary.id).summary() if is_abandoned(summary, leases) else summary
+            for summary in summaries
+        ]
+
+
+def stored_summary(row: RunRow) -> Summary:
+    try:
+        return msgspec.json.decode(row.summary, type=Summary)
+    except (msgspec.DecodeError, ValueError) as cause:
+        raise StoreDamaged(f"The listing of run {row.id} is damaged. Run `counterfoil verify`.") from cause
+
+
+def is_abandoned(summary: Summary, leases: Leases) -> bool:
+    return summary.status == RunStatus.RUNNING and not leases.is_held(summary.id, summary.attempt)
+
+
+@contextmanager
+def open_recorded(home: Home, reference: str) -> Iterator[Recorded]:
+    if _names_a_file(home, reference):
+        yield _from_bundle(Path(reference))
+        return
+    with open_store(home) as store:
+        run = load_run(store, FileLeases(home.leases), reference)
+
+        def content(digest: str) -> bytes:
+            with store.read() as reader:
+                return reading.read_payload(reader, run.id, digest).content
+
+        def receipt(seq: int) -> SignedReceipt | None:
+            with store.read() as reader:
+                return reading.decode_sealed(run.id, next(reader.entries(run.id, seq))).envelope.receipt
+
+        yield Recorded(run, run.status, content, receipt, [])
+
+
+def _names_a_file(home: Home, reference: str) -> bool:
+    """A run of that name wins, so that a stray file called `last` changes nothing."""
+    try:
+        if not Path(reference).exists() or Path(reference).is_dir():
+            return False
+        with open_store(home) as store, store.read() as reader:
+            find_run(reader, reference)
+    except RunNotFound:
+        return True
+    except (OSError, ValueError):
+        pass
+    return False
+
+
+def _from_bundle(path: Path) -> Recorded:
+    contents: dict[str, bytes] = {}
+    receipts: dict[int, SignedReceipt | None] = {}
+    report, run = check_bundle(
+        path,
+        lambda entry: receipts.setdefault(entry.envelope.seq, entry.envelope.receipt),
+        contents.__setitem__,
+    )
+    if run.count == 0:
+        raise BadInput(f"{path} holds no readable entry. Run `counterfoil verify` on it.")
+    # A file cannot say whether an attempt that has no end still lives.
+    status = RunStatus.UNKNOWN if run.end is None else run.status
+    return Recorded(
+        run, status, lambda digest: contents.get(digest, b"[damaged]"), receipts.get, report.findings
+    )

@@ -1,0 +1,176 @@
+"""The documents that --json prints. Scripts rely on their fields, so a field is only ever added."""
+
+import msgspec
+
+from counterfoil import jsonio
+from counterfoil.evidence.verifier import Report
+from counterfoil.formats.conversations import join_request
+from counterfoil.formats.model_apis.catalogue import APIS
+from counterfoil.jsonio import JsonObject, as_object
+from counterfoil.model.entries import AttemptEnded, SignedReceipt, StopReason
+from counterfoil.model.money import usd_text
+from counterfoil.model.state import Run, Step, Summary, Totals
+from counterfoil.model.vocabulary import Disposition
+from counterfoil.views import payloads, text
+from counterfoil.views.payloads import ReadContent
+
+
+def summary(run: Summary) -> JsonObject:
+    return {
+        "id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "agent": run.agent,
+        "started_at": _time(run.started_at),
+        "ended_at": _time(run.ended_at),
+        "stop_reason": _stop_reason(run.stop_reason),
+        "totals": _totals(run.totals),
+    }
+
+
+def run_document(run: Run, status: str, read: ReadContent) -> JsonObject:
+    command = as_object(payloads.value_of(run.payloads["command"], read)) if "command" in run.payloads else {}
+    plan = run.plans[-1] if run.plans and "plan" in run.plans[-1].payloads else None
+    return summary(run.summary()) | {
+        "status": status,
+        "disposition": run.end.disposition if run.end else None,
+        "blocker": _blocker(run.end),
+        "exit_code": run.end.exit_code if run.end else None,
+        "budget_usd": _usd(run.budget),
+        "command": command.get("argv"),
+        "parent_run": run.parent_run,
+        "plan": plan and {"source": plan.source} | as_object(payloads.value_of(plan.payloads["plan"], read)),
+        "steps": [_step(step) for step in run.steps],
+        "notes": [
+            {"code": note.noted.code, "time": _time(note.time), "step": note.step, "facts": note.noted.facts}
+            for note in run.notes
+        ],
+    }
+
+
+def step_document(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | None) -> JsonObject:
+    content = {role: payloads.value_of(ref, read) for role, ref in step.payloads.items()}
+    if (intent := step.opened.model) is not None and intent.api in APIS:
+        try:
+            request = join_request(run, step, APIS[intent.api].messages_field, read)
+        except (ValueError, LookupError, TypeError):
+            # Masking a secret can leave a part that is no longer JSON. The parts are then shown as stored.
+            pass
+        else:
+            content = {"input": request} | {
+                role: content[role] for role in ("output", "reason") if role in content
+            }
+    return (
+        {"run": run.id}
+        | _step(step)
+        | {"content": content, "receipt": receipt and jsonio.loads_object(receipt.payload)}
+    )
+
+
+def report_document(report: Report) -> JsonObject:
+    return {
+        "intact": not report.findings,
+        "runs": report.runs,
+        "unfinished_runs": report.unfinished,
+        "entries": report.entries,
+        "checkpoints": report.checkpoints,
+        "receipts": report.receipts,
+        "payloads": report.payloads,
+        "signers": sorted(report.signers),
+        "findings": [
+            {
+                "class": found.fault,
+                "index": found.index,
+                "step": found.step,
+                "run": found.run,
+                "detail": found.detail,
+            }
+            for found in report.findings
+        ],
+    }
+
+
+def _step(step: Step) -> JsonObject:
+    opened, settled = step.opened, step.settled
+    document = {
+        "index": step.index,
+        "kind": opened.kind,
+        "name": opened.name,
+        "status": step.status,
+        "code": settled.code if settled else None,
+        "denied_by": settled.denied_by if settled else None,
+        "parent": step.parent,
+        "caused_by": opened.caused_by,
+        "subagent": opened.subagent,
+        "call_id": opened.call_id,
+        "origin": step.origin,
+        "gated": opened.gated,
+        "late": step.late,
+        "started_at": _time(step.started_at),
+        "ended_at": _time(step.ended_at),
+        "facts": opened.facts | (settled.facts if settled else {}),
+    }
+    if (intent := opened.model) is None:
+        return document
+    charge, usage = step.charge, step.charge.usage if step.charge else None
+    return document | {
+        "billing": intent.billing,
+        "cost_usd": _usd(charge.cost if charge else None),
+        "estimate": charge.estimate if charge else None,
+        "reserved_usd": _usd(intent.reserved),
+        "output_asked": intent.output_asked,
+        "output_limit": intent.output_limit,
+        "usage": usage
+        and {
+            "input_tokens": usage.input,
+            "cache_read_tokens": usage.cache_read,
+            "cache_write_tokens": usage.cache_write,
+            "output_tokens": usage.output,
+            "reasoning_tokens": usage.reasoning,
+        },
+    }
+
+
+def _totals(totals: Totals) -> JsonObject:
+    return {
+        "model_calls": totals.model_calls,
+        "tool_calls": totals.tool_calls,
+        "input_tokens": totals.input_tokens,
+        "cache_read_tokens": totals.cache_read_tokens,
+        "cache_write_tokens": totals.cache_write_tokens,
+        "output_tokens": totals.output_tokens,
+        "reasoning_tokens": totals.reasoning_tokens,
+        "cost_usd": usd_text(totals.billed) if totals.cost_is_known else None,
+        "known_cost_usd": usd_text(totals.billed),
+        "subscription_cost_usd": usd_text(totals.subscription),
+        "reserved_usd": usd_text(totals.reserved),
+        "estimated_calls": totals.estimated_calls,
+        "unpriced_calls": totals.unpriced_calls,
+    }
+
+
+def _stop_reason(reason: StopReason | None) -> JsonObject | None:
+    if reason is None:
+        return None
+    aggregate = reason.aggregate and msgspec.structs.asdict(reason.aggregate)
+    return msgspec.structs.asdict(reason) | {"aggregate": aggregate}
+
+
+def _blocker(end: AttemptEnded | None) -> JsonObject | None:
+    if end is None or end.disposition != Disposition.BLOCKED or end.stop_reason is None:
+        return None
+    return {
+        "reason_code": end.stop_reason.code,
+        "owner": "user",
+        "unblock_action": "Run again with a higher --budget.",
+    }
+
+
+def _usd(nanos: int | None) -> str | None:
+    return None if nanos is None else usd_text(nanos)
+
+
+def _time(microseconds: int | None) -> str | None:
+    if microseconds is None:
+        return None
+    return text.moment(microseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")

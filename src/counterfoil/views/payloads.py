@@ -1,0 +1,57 @@
+"""Reads payloads for display."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from counterfoil import jsonio
+from counterfoil.formats.model_apis.catalogue import APIS
+from counterfoil.jsonio import as_object, as_text
+from counterfoil.model.entries import JSON_MEDIA, PayloadRef
+from counterfoil.model.state import Step
+from counterfoil.model.vocabulary import Kind
+from counterfoil.views import text
+
+ReadContent = Callable[[str], bytes]
+
+_PREVIEWED_BYTES_MAX = 2**20
+_PREVIEW_CHARACTERS = 400
+_TELLING_ARGUMENTS = ("command", "file_path", "path", "pattern", "url", "query", "subject", "description")
+
+
+def value_of(ref: PayloadRef, read: ReadContent) -> Any:
+    """The payload as a JSON value, or else as text."""
+    data = read(ref.digest)
+    if ref.media == JSON_MEDIA:
+        try:
+            value = jsonio.loads(data)
+            json.dumps(value, allow_nan=False)
+            return value
+        except (ValueError, RecursionError):
+            pass
+    try:
+        return data.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        return data.decode(errors="backslashreplace")
+
+
+def preview(step: Step, read: ReadContent, folder: str) -> str:
+    """One safe line that says what the step was about. Paths are shown from `folder`."""
+    ref = step.payloads.get("output" if step.opened.kind == Kind.LLM else "input")
+    if ref is None:
+        return ""
+    if ref.size > _PREVIEWED_BYTES_MAX:
+        return f"({text.size(ref.size)})"
+    value = value_of(ref, read)
+    if step.opened.model is not None:
+        value = _reply_text(step.opened.model.api, value)
+    elif isinstance(value, dict):
+        telling = (as_text(value.get(name)) for name in _TELLING_ARGUMENTS)
+        value = next(filter(None, telling), json.dumps(value, ensure_ascii=False) if value else "")
+    shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.line(shown.removeprefix(f"{folder}/" if folder else "")[:_PREVIEW_CHARACTERS])
+
+
+def _reply_text(api: str, reply: Any) -> str:
+    error = as_text(as_object(as_object(reply).get("error")).get("message"))
+    return error or (APIS[api].reply_text(as_object(reply)) if api in APIS else "")

@@ -1,0 +1,105 @@
+"""One step in full, on the terminal."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from counterfoil.model.entries import ModelIntent, SignedReceipt
+from counterfoil.model.money import usd_display
+from counterfoil.model.pricing import Billing
+from counterfoil.model.state import Run, Step
+from counterfoil.views import payloads, text, wording
+from counterfoil.views.payloads import ReadContent
+
+# They are long, and the same in almost every call. --json has them.
+_FOLDED_ROLES = ("setup", "markers")
+_NESTING_SHOWN_MAX = 40
+
+
+def render(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | None) -> Iterator[str]:
+    opened = step.opened
+    title = f"Step {step.index} of run {run.id[: wording.SHORT_ID]}: {opened.kind.replace('_', ' ')} {opened.name}"
+    yield click.style(text.line(title), bold=True) + f"  {text.status(step.status)}"
+    if why := wording.why_settled(step):
+        yield text.field("Why", why)
+    took = "" if step.ended_at is None else f", and took {text.duration(step.ended_at - step.started_at)}"
+    yield text.field("Started", text.local_time(step.started_at) + took)
+    seen = "admitted before it happened" if opened.gated else "reported by the agent, not gated"
+    yield text.field("Seen", f"by the {text.line(step.origin)}, {seen}")
+    for label, index in (("Part of", step.parent), ("Caused by", opened.caused_by)):
+        if index is not None:
+            yield text.field(label, f"step {index} ({text.line(run.steps[index].opened.name)})")
+    if opened.model is not None:
+        yield from _model_call(step, opened.model)
+    if facts := opened.facts | (step.settled.facts if step.settled else {}):
+        yield text.field("Facts", text.line(", ".join(f"{key} {value}" for key, value in facts.items())))
+    for note in run.notes:
+        if note.step == step.index:
+            yield text.field("Note", wording.note(note.noted))
+    if receipt is not None:
+        yield text.field("Receipt", f"signed by key {text.line(receipt.keyid)}")
+    yield from _contents(step, read)
+
+
+def _model_call(step: Step, intent: ModelIntent) -> Iterator[str]:
+    if (charge := step.charge) is not None:
+        remarks = ["list price, on a subscription"] * (intent.billing == Billing.SUBSCRIPTION)
+        remarks += [wording.ESTIMATES.get(charge.estimate, "estimated")] if charge.estimate else []
+        yield text.field("Cost", wording.step_cost(step) + (f" ({'; '.join(remarks)})" if remarks else ""))
+        if (usage := charge.usage) is not None:
+            yield text.field(
+                "Tokens",
+                f"{usage.input:,} in, {usage.cache_read:,} cache read, {usage.cache_write:,} cache write, "
+                f"{usage.output:,} out" + (f" ({usage.reasoning:,} reasoning)" if usage.reasoning else ""),
+            )
+    if price := (charge and charge.price) or intent.price:
+        yield text.field("Price", text.line(price.source))
+    if intent.reserved is not None:
+        yield text.field(
+            "Reserved", f"{usd_display(intent.reserved)}, for up to {intent.input_bound or 0:,} tokens in"
+        )
+    if intent.output_limit is not None:
+        asked = "no limit" if intent.output_asked is None else f"{intent.output_asked:,}"
+        yield text.field(
+            "Changed", f"output limit set to {intent.output_limit:,} tokens (the agent asked for {asked})"
+        )
+
+
+def _contents(step: Step, read: ReadContent) -> Iterator[str]:
+    for role, ref in step.payloads.items():
+        remarks = [text.size(ref.size)] + [f"{text.counted(ref.masked, 'secret')} masked"] * (ref.masked > 0)
+        if role == "messages" and step.opened.model and (continues := step.opened.model.continues):
+            remarks.append(f"after the first {continues.shared} of step {continues.step}")
+        remarks += ["shown by --json"] * (role in _FOLDED_ROLES)
+        yield ""
+        yield click.style(text.line(role.replace("_", " ").capitalize()), bold=True) + text.dim(
+            f"  {', '.join(remarks)}"
+        )
+        if role not in _FOLDED_ROLES:
+            yield from _outline(payloads.value_of(ref, read), "  ")
+
+
+def _outline(value: Any, indent: str) -> Iterator[str]:
+    """JSON as an outline, so that a command or a file reads as it was written."""
+    if not isinstance(value, dict | list) or not value or len(indent) > 2 * _NESTING_SHOWN_MAX:
+        yield indent + _leaf(value).replace("\n", f"\n{indent}")
+        return
+    members = (
+        ((f"{text.line(key)}:", item) for key, item in value.items()) if isinstance(value, dict) else None
+    )
+    for label, item in members or (("-", item) for item in value):
+        nested = _outline(item, f"{indent}  ")
+        first = next(nested)
+        if label == "-" or not (("\n" in first) or (isinstance(item, dict | list) and item)):
+            yield f"{indent}{text.dim(label)} {first.removeprefix(f'{indent}  ')}"
+        else:
+            yield f"{indent}{text.dim(label)}\n{first}"
+        yield from nested
+
+
+def _leaf(value: Any) -> str:
+    return text.block(
+        value.removesuffix("\n") if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,91 @@
+"""Small pieces of terminal text. Anything that an agent wrote goes through `line` or `block`."""
+
+import re
+import unicodedata
+from datetime import UTC, datetime
+
+import click
+
+# Control codes, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {
+    "ok": "green",
+    "succeeded": "green",
+    "running": "cyan",
+    "error": "red",
+    "failed": "red",
+    "denied": "red",
+    "cancelled": "yellow",
+    "interrupted": "yellow",
+    "in_doubt": "yellow",
+    "unknown": "yellow",
+}
+
+
+def block(text: str) -> str:
+    """The text with its lines kept, and each control code spelt out."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def line(text: str) -> str:
+    return block(" ".join(text.split()))
+
+
+def fit(text: str, columns: int) -> str:
+    """Cut or pad safe text to exactly this many terminal columns."""
+    text = text[: 2 * columns + 1]
+    if width(text) > columns:
+        while text and width(text) > columns - 1:
+            text = text[:-1]
+        text += "…"
+    return text + " " * (columns - width(text))
+
+
+def width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(character) else 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        for character in text
+    )
+
+
+def status(word: str, columns: int = 0) -> str:
+    return click.style(line(word.replace("_", " ")).ljust(columns), fg=_COLOURS.get(word))
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def field(label: str, value: str) -> str:
+    return f"{dim(label.ljust(9))} {value}"
+
+
+def duration(microseconds: int) -> str:
+    seconds = max(microseconds, 0) / 10**6
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02d}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02d}m"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def size(count: int) -> str:
+    if count < 1000:
+        return counted(count, "byte")
+    return f"{count / 1000:.1f} kB" if count < 10**6 else f"{count / 10**6:.1f} MB"
+
+
+def moment(microseconds: int) -> datetime:
+    # A damaged or foreign file may hold any number here.
+    return datetime.fromtimestamp(min(max(microseconds // 1000 / 1000, 0), 2**35), UTC)
+
+
+def local_time(microseconds: int) -> str:
+    return moment(microseconds).astimezone().strftime("%Y-%m-%d %H:%M:%S")

@@ -1,0 +1,159 @@
+"""A run on the terminal: what it was, what it came to, and its steps as a tree."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+import click
+
+from counterfoil.jsonio import as_object, as_objects, as_text
+from counterfoil.model.state import Note, Run, Step
+from counterfoil.model.vocabulary import Kind, NoteCode, StepStatus
+from counterfoil.views import payloads, text, wording
+from counterfoil.views.payloads import ReadContent
+
+_DEPTH_SHOWN_MAX = 8
+_TICKS = {"completed": "[x]", "in_progress": "[>]"}
+# A session's start and ordinary end say nothing that the steps do not.
+_QUIET_NOTES = (NoteCode.SESSION_STARTED, NoteCode.SESSION_ENDED)
+
+
+def render(run: Run, status: str, read: ReadContent, columns: int) -> Iterator[str]:
+    command = as_object(payloads.value_of(run.payloads["command"], read)) if "command" in run.payloads else {}
+    yield from _header(run, status, command, columns)
+    yield from _plan(run, read, columns)
+    notes: dict[int | None, list[Note]] = defaultdict(list)
+    for note in run.notes:
+        notes[note.step].append(note)
+    if run.steps:
+        yield ""
+        yield from _Table(run, read, as_text(command.get("folder")), columns, notes).rows()
+    if shown := [note for note in notes[None] if _is_worth_showing(note)]:
+        yield ""
+        for note in shown:
+            yield text.field(
+                "Note", f"at {text.duration(note.time - run.started_at)}, {wording.note(note.noted)}"
+            )
+
+
+def _is_worth_showing(note: Note) -> bool:
+    return note.noted.code not in _QUIET_NOTES or note.noted.facts.get("reason") == "clear"
+
+
+def _header(run: Run, status: str, command: dict[str, object], columns: int) -> Iterator[str]:
+    totals = run.totals
+    name = f"  {text.line(run.name)}" if run.name else ""
+    yield (
+        click.style(f"Run {text.line(run.id[: wording.SHORT_ID])}{name}", bold=True)
+        + f"  {text.status(status)}"
+    )
+    if why := wording.why_ended(run):
+        yield text.field("Why", why)
+    if isinstance(argv := command.get("argv"), list):
+        yield text.field("Command", text.fit(text.line(shlex.join(map(str, argv))), columns - 10).rstrip())
+    ended_at = run.attempts[-1].ended_at if run.attempts else None
+    took = f", and took {text.duration(ended_at - run.started_at)}" if ended_at else ""
+    yield text.field("Started", text.local_time(run.started_at) + took)
+    yield text.field("Cost", wording.cost(run))
+    yield text.field("Calls", wording.calls(totals))
+    if totals.model_calls:
+        yield text.field(
+            "Tokens",
+            f"{totals.input_tokens:,} in, {totals.cache_read_tokens:,} cache read, "
+            f"{totals.cache_write_tokens:,} cache write, {totals.output_tokens:,} out",
+        )
+    if in_doubt := [str(step.index) for step in run.steps if step.status == StepStatus.IN_DOUBT]:
+        listed = ", ".join(in_doubt[:20]) + ", …" * (len(in_doubt) > 20)
+        yield text.field(
+            "In doubt", f"step{'s' * (len(in_doubt) > 1)} {listed}: may or may not have happened"
+        )
+    if run.unknown_entries:
+        yield text.field(
+            "Not shown", f"{text.counted(run.unknown_entries, 'entry', 'entries')} from a newer version"
+        )
+
+
+def _plan(run: Run, read: ReadContent, columns: int) -> Iterator[str]:
+    if not run.plans or "plan" not in run.plans[-1].payloads:
+        return
+    plan = as_object(payloads.value_of(run.plans[-1].payloads["plan"], read))
+    items = [
+        f"{_TICKS.get(as_text(item.get('status')), '[ ]')} {item.get('text')}"
+        for item in as_objects(plan.get("items"))
+    ]
+    for position, item in enumerate(items or [as_text(plan.get("statement"))]):
+        yield text.field("" if position else "Plan", text.fit(text.line(item), columns - 10).rstrip())
+
+
+class _Table:
+    def __init__(
+        self, run: Run, read: ReadContent, folder: str, columns: int, notes: dict[int | None, list[Note]]
+    ):
+        self._run, self._read, self._folder, self._notes = run, read, folder, notes
+        self._index_columns = len(str(len(run.steps) - 1))
+        self._status_columns = max(len("STATUS"), *(len(step.status) for step in run.steps))
+        self._lead = self._index_columns + 18
+        self._step_columns = max(24, columns - self._lead - self._status_columns - 12)
+
+    def rows(self) -> Iterator[str]:
+        yield text.dim(self._row("#", "AT", "TOOK", "STEP", "STATUS".ljust(self._status_columns), "COST"))
+        for step, branch, stem in _tree(self._run):
+            took = (
+                ""
+                if step.ended_at in (None, step.started_at)
+                else text.duration((step.ended_at or 0) - step.started_at)
+            )
+            about = payloads.preview(step, self._read, self._folder)
+            yield self._row(
+                str(step.index),
+                text.duration(step.started_at - self._run.started_at),
+                took,
+                f"{branch}{_label(step)}  {about}",
+                text.status(step.status, self._status_columns if step.charge else 0),
+                wording.step_cost(step),
+            )
+            for remark in self._remarks(step):
+                yield " " * self._lead + text.dim(
+                    text.fit(f"{stem}{remark}", self._step_columns + 18).rstrip()
+                )
+
+    def _row(self, index: str, at: str, took: str, step: str, status: str, cost: str) -> str:
+        step = text.fit(step, self._step_columns)
+        return f"{index:>{self._index_columns}}  {at:>6}  {took:>6}  {step}  {status} {cost:>9}".rstrip()
+
+    def _remarks(self, step: Step) -> Iterator[str]:
+        if why := wording.why_settled(step):
+            yield f"↳ {why}"
+        for note in self._notes.get(step.index, ()):
+            yield f"↳ {wording.note(note.noted)}"
+        intent = step.opened.model
+        stopped_at_limit = step.settled and step.settled.facts.get("stop") in (
+            "max_tokens",
+            "length",
+            "max_output_tokens",
+        )
+        if intent and intent.output_limit is not None and stopped_at_limit:
+            yield f"↳ the budget cut its output to {intent.output_limit:,} tokens"
+
+
+def _label(step: Step) -> str:
+    kind, name = text.line(step.opened.kind), text.line(step.opened.name)
+    if kind in (Kind.TOOL_CALL, Kind.LLM):
+        return name
+    return kind if (kind, name) == (Kind.PROMPT, "user") else f"{kind.replace('_', ' ')}: {name}"
+
+
+def _tree(run: Run) -> Iterator[tuple[Step, str, str]]:
+    """Each step in reading order, with the branch drawn before it and the stem drawn beneath it."""
+    children: dict[int | None, list[Step]] = defaultdict(list)
+    for step in run.steps:
+        # A tool call hangs from the reply that asked for it.
+        children[step.parent if step.opened.caused_by is None else step.opened.caused_by].append(step)
+    pending = [(step, "", "") for step in reversed(children[None])]
+    while pending:
+        step, branch, stem = pending.pop()
+        below = children.get(step.index, [])
+        yield step, branch, stem + ("│ " if below else "  ")
+        stem = stem[-2 * _DEPTH_SHOWN_MAX :]
+        for position, child in enumerate(reversed(below)):
+            pending.append((child, stem + ("├ " if position else "└ "), stem + ("│ " if position else "  ")))

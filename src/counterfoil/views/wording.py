@@ -1,0 +1,124 @@
+"""The sentences that several views share, so that each idea has one wording."""
+
+from counterfoil.model.entries import Noted, StopReason
+from counterfoil.model.money import usd_display
+from counterfoil.model.pricing import Estimate
+from counterfoil.model.state import Run, Step, Totals
+from counterfoil.model.vocabulary import DeniedBy, NoteCode, RunStatus, StopKind
+from counterfoil.views import text
+
+SHORT_ID = 8
+_NANOS_PER_MICRO = 1000
+
+ESTIMATES: dict[str, str] = {
+    Estimate.PRICE: "the model has no listed price, so a cautious one was used",
+    Estimate.RESERVATION: "no usage arrived, so it is charged its reservation",
+    Estimate.PARTIAL: "the reply stopped early, so its usage is assumed",
+}
+_DENIERS: dict[str, str] = {
+    DeniedBy.COUNTERFOIL: "Counterfoil",
+    DeniedBy.USER: "the user",
+    DeniedBy.SETTINGS: "the agent's settings",
+    DeniedBy.HOOK: "a hook of the user's",
+}
+_CODES = {
+    "attempt_ended": "the run ended before its outcome was known",
+    "client_hung_up": "the agent hung up",
+    "reply_cut": "the reply was cut off",
+    "reply_too_large": "the reply passed the size limit",
+    "not_sent": "the provider could not be reached",
+    "stopped_by_user": "stopped by the user, perhaps half done",
+    "no_hook": "no hook reported its outcome",
+    "invalid_call": "the agent's client rejected the call",
+    "user_interrupt": "interrupted with Ctrl-C",
+    "sigterm": "Counterfoil was sent SIGTERM",
+    "sighup": "the terminal was closed",
+}
+_NOTES: dict[str, str] = {
+    NoteCode.ROUTE_PASSED: "passed through",
+    NoteCode.ROUTE_UNMETERED: "passed through at an unknown cost",
+    NoteCode.ROUTE_REFUSED: "refused",
+    NoteCode.HOOK_GAP: "a hook did not see this call",
+    NoteCode.SESSION_STARTED: "session started",
+    NoteCode.SESSION_ENDED: "session ended",
+    NoteCode.PROCESSES_ENDED: "processes left running, and ended",
+}
+
+
+def short_cost(totals: Totals) -> str:
+    mark = "~" if totals.estimated_calls else ""
+    if not totals.cost_is_known:
+        return "unknown"
+    if totals.subscription and not totals.billed:
+        return f"{mark}{usd_display(totals.subscription, aligned=True)} list"
+    return mark + usd_display(totals.billed, aligned=True) + (" + list" if totals.subscription else "")
+
+
+def cost(run: Run) -> str:
+    totals = run.totals
+    if totals.model_requests == 0:
+        return "unknown (no model call was observed)"
+    amount = usd_display(totals.billed)
+    if totals.subscription:
+        amount += f" billed, and {usd_display(totals.subscription)} at list price on a subscription"
+    if totals.unpriced_calls:
+        return f"unknown ({text.counted(totals.unpriced_calls, 'call')} with no cost known; {amount} for the rest)"
+    if run.budget is not None:
+        amount += f"{',' if totals.subscription else ''} of a {usd_display(run.budget)} budget"
+    return amount + (
+        f" ({text.counted(totals.estimated_calls, 'call')} estimated)" if totals.estimated_calls else ""
+    )
+
+
+def calls(totals: Totals) -> str:
+    return f"{text.counted(totals.model_calls, 'model call')}, {text.counted(totals.tool_calls, 'tool call')}"
+
+
+def step_cost(step: Step) -> str:
+    if (charge := step.charge) is None:
+        return ""
+    return (
+        "unknown"
+        if charge.cost is None
+        else ("~" if charge.estimate else "") + usd_display(charge.cost, aligned=True)
+    )
+
+
+def why_ended(run: Run) -> str | None:
+    if run.status == RunStatus.INTERRUPTED:
+        return "the supervisor died before the agent had finished"
+    if run.stop_reason is not None:
+        return _stop(run.stop_reason)
+    if run.end is not None and run.end.exit_code:
+        return f"the agent exited with code {run.end.exit_code}"
+    return None
+
+
+def _stop(reason: StopReason) -> str:
+    if reason.kind == StopKind.BUDGET and reason.aggregate:
+        left = usd_display(max(reason.aggregate.limit - reason.aggregate.observed, 0) * _NANOS_PER_MICRO)
+        return f"{text.line(reason.code)}: the next model call did not fit in the {left} left"
+    if reason.kind == StopKind.TIME and reason.aggregate:
+        return (
+            f"{text.line(reason.code)}: it ran for the {text.duration(reason.aggregate.limit * 1000)} allowed"
+        )
+    if reason.kind == StopKind.FAULT:
+        return f"Counterfoil could not go on ({text.line(reason.code)})"
+    return _code(reason.code)
+
+
+def why_settled(step: Step) -> str | None:
+    if (settled := step.settled) is None:
+        return None
+    if settled.denied_by is not None:
+        return f"by {_DENIERS.get(settled.denied_by) or text.line(settled.denied_by)} ({text.line(settled.code or '')})"
+    return _code(settled.code) if settled.code else None
+
+
+def _code(code: str) -> str:
+    return _CODES.get(code) or text.line(code.replace("http_", "the provider answered "))
+
+
+def note(noted: Noted) -> str:
+    facts = " ".join(str(value) for value in noted.facts.values() if not isinstance(value, bool))
+    return text.line(_NOTES.get(noted.code, noted.code) + (f": {facts}" if facts else ""))
