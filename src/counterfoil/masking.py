@@ -15,8 +15,8 @@ import re2
 _START = r"(?:^|[^A-Za-z0-9_+/-]|\\[nrt])"
 _QUOTE = r"""(?:\\*"|')"""
 _TOKEN = "[A-Za-z0-9_-]"
-# Not a reference such as $TOKEN, <token> or {token}, nor a mark of ours.
-_VALUE = r"""[^\s"'\\$<{\[(*-][^\s"'\\]{5,}"""
+# Not a reference such as $TOKEN, <token> or {token}, a mark of ours, or what follows a JSON string's end.
+_VALUE = r"""[^\s"'\\$<{\[(*,:\]}-][^\s"'\\]{5,}"""
 _SECRET_WORD = (
     "(?i:password|passwd|passphrase|secret|api[_-]?key|(?:secret|access|private)[_-]?key"
     "|(?:access|refresh|auth|api|session|bearer)[_-]?token)"

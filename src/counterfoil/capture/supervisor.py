@@ -102,9 +102,8 @@ class Supervisor:
             asyncio.create_task(self._recorder.failed.wait()),
             asyncio.create_task(self._budget_stop()),
         ]
-        await asyncio.wait(
-            [self._agent.exited, self._signalled, *watches], return_when=asyncio.FIRST_COMPLETED
-        )
+        endings: list[asyncio.Future[Any]] = [self._agent.exited, self._signalled]
+        await asyncio.wait(endings + watches, return_when=asyncio.FIRST_COMPLETED)
         reason = next((future.result() for future in (self._signalled, timeout) if future.done()), None)
         for task in watches:
             task.cancel()

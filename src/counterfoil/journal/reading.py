@@ -1,5 +1,6 @@
 """Turns what a store holds into checked entries, payloads and state."""
 
+import contextlib
 from collections.abc import Iterator
 
 from counterfoil.evidence.chain import SealedEntry, entry_hash
@@ -8,12 +9,11 @@ from counterfoil.evidence.salting import Salted
 from counterfoil.journal import blobs
 from counterfoil.journal.store import Reader
 from counterfoil.model import reducer
-from counterfoil.model.entries import HOME_STREAM, Entry, KeyAdded, decode_entry
+from counterfoil.model.entries import HOME_STREAM, Body, Entry, KeyAdded, decode_entry
 from counterfoil.model.errors import IllegalEntry, StoreDamaged
 from counterfoil.model.state import Run
 
 _LOOK = "Run `counterfoil verify` to see what changed."
-_KEY_ADDED = f'"type":"{KeyAdded.TYPE}"'.encode()
 
 
 def decode_sealed(run_id: str, sealed: SealedEntry) -> Entry:
@@ -44,16 +44,20 @@ def read_payload(reader: Reader, run_id: str, digest: str) -> Salted:
     return salted
 
 
-def home_keys(reader: Reader) -> Iterator[PublicKey]:
-    """Every key that the home stream has announced. A damaged entry announces nothing."""
+def home_entries_naming(reader: Reader, word: str) -> Iterator[Body | None]:
+    """The bodies of the home stream's entries that hold `word`. A damaged entry says nothing."""
     for sealed in reader.entries(HOME_STREAM):
-        if _KEY_ADDED not in sealed.raw:
-            continue
-        try:
-            if isinstance(body := decode_sealed(HOME_STREAM, sealed).body, KeyAdded):
+        if word.encode() in sealed.raw:
+            with contextlib.suppress(StoreDamaged):
+                yield decode_sealed(HOME_STREAM, sealed).body
+
+
+def home_keys(reader: Reader) -> Iterator[PublicKey]:
+    """Every key that the home stream has announced."""
+    for body in home_entries_naming(reader, KeyAdded.TYPE):
+        if isinstance(body, KeyAdded):
+            with contextlib.suppress(ValueError):
                 yield PublicKey.parse(body.public_key)
-        except (StoreDamaged, ValueError):
-            continue
 
 
 def _damaged(run_id: str, seq: int, cause: IllegalEntry) -> StoreDamaged:

@@ -38,16 +38,29 @@ def verify_store(reader: Reader) -> Report:
     run_ids = {*reader.stream_ids(), *anchors, *(row.id for row in reader.runs())} - {HOME_STREAM}
     home_is_sound = not report.findings
     for run_id in sorted(run_ids):
-        report.runs += 1
         if home_is_sound and run_id not in anchors:
             report.add(Finding(Fault.HEAD, run_id, NO_INDEX, "the home stream has no record of this run"))
         _verify_run(reader, run_id, keys, anchors[run_id], report)
     return report
 
 
+def verify_run(reader: Reader, run_id: str) -> Report:
+    """One run, against the home stream's keys and anchors. The home stream itself is taken on trust."""
+    report = Report()
+    keys = {key.id: key for key in reading.home_keys(reader)}
+    anchors = {
+        body.seq: body.head
+        for body in reading.home_entries_naming(reader, run_id)
+        if isinstance(body, RunAnchored) and body.run == run_id
+    }
+    _verify_run(reader, run_id, keys, anchors, report)
+    return report
+
+
 def _verify_run(
     reader: Reader, run_id: str, keys: Mapping[str, PublicKey], anchors: Anchors, report: Report
 ) -> None:
+    report.runs += 1
     findings_before = len(report.findings)
     checker = _checker(reader, run_id, keys, report)
     for sealed in reader.entries(run_id):

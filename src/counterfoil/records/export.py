@@ -3,22 +3,19 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from counterfoil import files
 from counterfoil.ambient import SYSTEM
 from counterfoil.evidence.bundle_writer import write_bundle
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import SigningKey
 from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases
-from counterfoil.journal.store import Reader, RunRow, Store
+from counterfoil.journal.store import Store
 from counterfoil.model.errors import BadInput, StoreDamaged, StoreError
-from counterfoil.model.state import Run
-from counterfoil.records import queries
+from counterfoil.records import audit, queries
 from counterfoil.records.writing import open_for_writing, signing_key
 
 STANDARD_OUTPUT = Path("-")
@@ -42,16 +39,22 @@ def export_run(home: Home, reference: str, path: Path) -> str:
 
 def export_bundle(store: Store, key: SigningKey, run_id: str, path: Path) -> None:
     try:
-        with store.read() as reader, _output(path) as file:
-            write_bundle(
-                file,
-                run=run_id,
-                entries=_sound_entries(reader, queries.find_run(reader, run_id)),
-                payload=lambda digest: reading.read_payload(reader, run_id, digest),
-                keys=list(reading.home_keys(reader)),
-                signer=key,
-                exported_at=SYSTEM.now_us(),
-            )
+        with store.read() as reader:
+            # A new head is signed over the run, so one that was changed or cut must not get it.
+            if audit.verify_run(reader, run_id).findings:
+                raise StoreDamaged(
+                    f"Run {run_id[:8]} is not intact. Run `counterfoil verify` to see what changed."
+                )
+            with _output(path) as file:
+                write_bundle(
+                    file,
+                    run=run_id,
+                    entries=reader.entries(run_id),
+                    payload=lambda digest: reading.read_payload(reader, run_id, digest),
+                    keys=list(reading.home_keys(reader)),
+                    signer=key,
+                    exported_at=SYSTEM.now_us(),
+                )
     except BrokenPipeError:
         raise
     except OSError as cause:
@@ -67,15 +70,6 @@ def check_writable(path: Path) -> None:
         raise BadInput(f"Cannot write {path}: it is a folder. Name a file.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise BadInput(f"Cannot write {path}: its folder is missing or read-only. Choose another place.")
-
-
-def _sound_entries(reader: Reader, row: RunRow) -> Iterator[SealedEntry]:
-    """A new head is signed over these, so a run that was cut short must not get one."""
-    run = Run(id=row.id)
-    reading.catch_up(reader, run, row.count)
-    if run.head != row.head:
-        raise StoreDamaged(f"Run {row.id} does not end at its recorded head. Run `counterfoil verify`.")
-    return reader.entries(row.id)
 
 
 def _is_device(path: Path) -> bool:

@@ -37,7 +37,7 @@ class Watchdog:
 
     def serve(self) -> None:
         launch = self._launch()
-        if launch is None:
+        if launch is None or "release" in launch:
             return
         self._start(launch)
         from counterfoil.capture.process import tree

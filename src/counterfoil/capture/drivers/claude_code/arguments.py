@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+_PROGRAMS = ("claude", "claude.exe", "claude.cmd")
 _PACKAGE = "@anthropic-ai/claude-code"
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "node", "bun")
 # Their values are free text, which may look like a flag.
@@ -21,11 +22,11 @@ class Arguments(NamedTuple):
 
 def find_program(argv: Sequence[str]) -> int | None:
     """The place of the argument that names Claude Code, if the command starts it."""
-    if Path(argv[0]).stem == "claude":
+    if Path(argv[0]).name in _PROGRAMS:
         return 0
     if Path(argv[0]).stem in _PACKAGE_RUNNERS:
         index = next((index for index, word in enumerate(argv) if index and not word.startswith("-")), 0)
-        if _PACKAGE in argv[index] or Path(argv[index]).stem == "claude":
+        if _PACKAGE in argv[index] or Path(argv[index]).name in _PROGRAMS:
             return index
     return None
 

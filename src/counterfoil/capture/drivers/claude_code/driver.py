@@ -20,7 +20,7 @@ from counterfoil.model.errors import CannotSupervise, Error
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _HOOK_ROUTE = "hooks"
 # Some versions withhold the long context window and on-demand tools from any address but the vendor's.
-_KEEP_FIRST_PARTY_FEATURES = {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1", "ENABLE_TOOL_SEARCH": "true"}
+_FIRST_PARTY = {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1", "ENABLE_TOOL_SEARCH": "true"}
 
 
 class ClaudeCodeDriver(Driver):
@@ -37,7 +37,7 @@ class ClaudeCodeDriver(Driver):
         self._hooks: Hooks | None = None
         self._watching: asyncio.Task[None] | None = None
         self._proof_of_life: Path | None = None
-        self._first_party = False
+        self.kept_features: dict[str, str] = {}
 
         loopholes.require_attached(self._arguments)
         if self.hooked:
@@ -55,13 +55,8 @@ class ClaudeCodeDriver(Driver):
         # The client reloads its settings files while it runs, so each switch is pinned to its present value.
         switches = (loopholes.HOOK_SWITCHES if self.hooked else ()) + loopholes.PROVIDER_SWITCHES
         pinned = {name: self.environment.get(name) or "0" for name in switches}
-        if self._first_party:
-            pinned |= {
-                name: self.environment.get(name, value) for name, value in _KEEP_FIRST_PARTY_FEATURES.items()
-            }
-        settings = run_settings(
-            self._settings, pinned | variables, self._hook_up(wiring) if self.hooked else None
-        )
+        endpoint = self._hook_up(wiring) if self.hooked else None
+        settings = run_settings(self._settings, pinned | self.kept_features | variables, endpoint)
         # A file, since an argument would show the run's tokens to every user of the machine.
         path = wiring.scratch / "settings.json"
         path.write_bytes(jsonio.dumps(settings))
@@ -102,7 +97,9 @@ class ClaudeCodeDriver(Driver):
                 f"{setting} sends model calls past the gateway, so this run's cost will be unknown."
             )
         elif self.destinations()[_BASE_URL].address == ANTHROPIC_API:
-            self._first_party = True
+            self.kept_features = {
+                name: self.environment.get(name, value) for name, value in _FIRST_PARTY.items()
+            }
             self.notices.append(
                 "Claude Code's Remote Control does not work behind a gateway; --no-gateway keeps it."
             )

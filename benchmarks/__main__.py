@@ -1,0 +1,10 @@
+"""Runs the benchmarks that are named, or all of them. Exits with 1 if a target is missed."""
+
+import sys
+
+from benchmarks import disk, gateway, hooks
+
+BENCHMARKS = {"gateway": gateway.main, "hooks": hooks.main, "disk": disk.main}
+
+results = [BENCHMARKS[name]() for name in sys.argv[1:] or BENCHMARKS]
+sys.exit(0 if all(results) else 1)

@@ -1,0 +1,41 @@
+"""What the benchmarks share: a scratch user, text that looks like work, and one way to report."""
+
+import random
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+
+from tests.support.requirements import PROJECT
+from tests.support.shell import Shell
+
+
+@contextmanager
+def scratch_shell(model_address: str) -> Iterator[Shell]:
+    # Beside the project and not in /tmp, which may be memory, where a sync costs nothing.
+    (PROJECT / "build").mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=PROJECT / "build") as root,
+        closing(Shell(Path(root), model_address)) as shell,
+    ):
+        yield shell
+
+
+@cache
+def _corpus() -> str:
+    modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "".join(path.read_text(errors="replace") for path in modules)
+
+
+def source_text(chance: random.Random, characters: int) -> str:
+    """Real source code, which compresses and scans as an agent's traffic does."""
+    start = chance.randrange(len(_corpus()) - characters)
+    return _corpus()[start : start + characters]
+
+
+def report(what: str, measured: float, target: float, detail: str) -> bool:
+    holds = measured <= target
+    print(f"{what}: {measured:.2f} (target at most {target:g}: {'met' if holds else 'MISSED'})\n    {detail}")
+    return holds

@@ -1,0 +1,88 @@
+"""The time that the gateway adds to a 100 KB request, as a multiple of what the floor adds."""
+
+import http.client
+import json
+import random
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from benchmarks.common import report, scratch_shell, source_text
+
+ROUNDS = 400
+WARM_UP = 30
+TARGET = 3
+REQUEST_BYTES = 100_000
+
+
+@contextmanager
+def server(*arguments: str) -> Iterator[str]:
+    with subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.servers", *arguments], stdout=subprocess.PIPE
+    ) as process:
+        try:
+            assert process.stdout is not None
+            yield json.loads(process.stdout.readline())
+        finally:
+            process.kill()
+
+
+def timer(base_url: str) -> Callable[[bytes], float]:
+    parts = urlsplit(base_url)
+    connection = http.client.HTTPConnection(parts.netloc)
+
+    def milliseconds_to_last_byte(body: bytes) -> float:
+        started = time.perf_counter()
+        connection.request("POST", f"{parts.path}/v1/messages", body, {"content-type": "application/json"})
+        reply = connection.getresponse().read()
+        elapsed = time.perf_counter() - started
+        assert b"message_stop" in reply, reply
+        return elapsed * 1000
+
+    return milliseconds_to_last_byte
+
+
+def request(chance: random.Random, history: random.Random) -> bytes:
+    """Half of it is the system prompt. `history` gives all of the text but the last message."""
+    messages = [{"role": "user", "content": source_text(history, 1000)} for _ in range(46)]
+    messages.append({"role": "user", "content": source_text(chance, 1000)})
+    body = {
+        "model": "claude-sonnet-4-5",
+        "max_tokens": 8000,
+        "stream": True,
+        "system": source_text(history, 50_000),
+    }
+    raw = json.dumps(body | {"messages": messages}).encode()
+    assert len(raw) >= REQUEST_BYTES
+    return raw
+
+
+def main() -> bool:
+    chance = random.Random(0)
+    cases = {
+        "the next turn of a conversation": lambda: request(chance, random.Random(1)),
+        "all of it new": lambda: request(chance, chance),
+    }
+    results = []
+    with (
+        server("model") as model,
+        scratch_shell(model) as shell,
+        server("floor", model, str(shell.folder / "floor.db")) as floor,
+        shell.live_run("--budget", "1000") as live,
+    ):
+        timers = {"direct": timer(model), "floor": timer(floor), "gateway": timer(live.anthropic)}
+        for case, make_request in cases.items():
+            times: dict[str, list[float]] = {name: [] for name in timers}
+            for _ in range(WARM_UP + ROUNDS):
+                body = make_request()
+                for name in chance.sample(list(timers), len(timers)):
+                    times[name].append(timers[name](body))
+            direct, by_floor, by_gateway = (statistics.median(times[name][WARM_UP:]) for name in timers)
+            detail = f"direct {direct:.2f} ms; the floor adds {by_floor - direct:.2f} ms, the gateway {by_gateway - direct:.2f} ms"
+            ratio = (by_gateway - direct) / (by_floor - direct)
+            results.append(report(f"Gateway against the floor, {case}", ratio, TARGET, detail))
+    return all(results)

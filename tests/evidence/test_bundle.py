@@ -1,0 +1,119 @@
+"""Every change to a bundle is caught, and named."""
+
+import gzip
+import json
+
+import pytest
+
+from counterfoil.evidence.bundle_reader import check_bundle
+from counterfoil.evidence.chain import entry_hash
+from counterfoil.model.errors import BadInput, NewerFormat
+from counterfoil.records.export import export_bundle
+from tests.support.workbench import KEY
+
+
+@pytest.fixture
+def bundle(bench, shell):
+    path = shell.folder / "run.cf"
+    export_bundle(bench.store, KEY, bench.sample_run().run, path)
+    return path
+
+
+def findings(path, data):
+    path.write_bytes(data if isinstance(data, bytes) else b"".join(data))
+    return [(finding.fault, finding.index) for finding in check_bundle(path).report.findings]
+
+
+def lines_of(path):
+    lines = path.read_bytes().splitlines(keepends=True)
+    return lines, [place for place, line in enumerate(lines) if line.startswith(b'{"kind":"entry"')]
+
+
+@pytest.mark.parametrize("flip", [0x01, 0x20])
+def test_any_one_changed_byte_is_caught(bundle, flip):
+    sound = bundle.read_bytes()
+    assert findings(bundle, sound) == []
+    header_size = sound.index(b"\n")
+    for position in range(len(sound)):
+        changed = bytearray(sound)
+        changed[position] ^= flip
+        try:
+            assert findings(bundle, bytes(changed)), sound[max(0, position - 40) : position + 1]
+        except (BadInput, NewerFormat):
+            assert position <= header_size
+
+
+def test_an_edited_entry_is_reported_at_its_number_and_nowhere_else(bundle):
+    lines, entries = lines_of(bundle)
+    for seq, place in enumerate(entries):
+        edited = lines[place].replace(b'"time":18', b'"time":17')
+        assert findings(bundle, [*lines[:place], edited, *lines[place + 1 :]]) == [("content", seq)]
+
+
+def test_an_edit_with_its_hash_mended_breaks_the_signature_or_the_chain(bundle):
+    lines, entries = lines_of(bundle)
+    for seq, place in enumerate(entries):
+        line = json.loads(lines[place])
+        line["entry"]["time"] += 1
+        line["hash"] = entry_hash(json.dumps(line["entry"], separators=(",", ":")).encode())
+        edited = json.dumps(line, separators=(",", ":")).encode() + b"\n"
+        first = findings(bundle, [*lines[:place], edited, *lines[place + 1 :]])[0]
+        assert first == (("signature", seq) if "signature" in line else ("chain", seq + 1))
+
+
+def test_drops_swaps_repeats_and_cuts(bundle):
+    lines, entries = lines_of(bundle)
+    for seq, place in enumerate(entries):
+        dropped = findings(bundle, lines[:place] + lines[place + 1 :])
+        assert dropped == [("truncation" if place == entries[-1] else "drop", seq)]
+        assert findings(bundle, [*lines[: place + 1], *lines[place:]]) == [("reorder", seq)]
+        assert findings(bundle, lines[:place])[0] == ("truncation", -1)
+        if place + 1 in entries:
+            swapped = [*lines[:place], lines[place + 1], lines[place], *lines[place + 2 :]]
+            assert findings(bundle, swapped) == [("reorder", seq)]
+
+
+def test_nothing_can_be_added(bundle):
+    lines, _ = lines_of(bundle)
+    assert findings(bundle, [*lines, lines[1]]) == [("head", -1)]
+    assert findings(bundle, [lines[0], lines[1], *lines[1:]]) == [("head", -1)]
+
+
+def test_an_edited_payload_names_its_step_on_the_command_line(bundle, shell):
+    bundle.write_bytes(bundle.read_bytes().replace(b"1200.00", b"12.00"))
+    result = shell("verify", "run.cf", code=1)
+    assert result.stderr.startswith("class=payload index=5 step=1 ")
+    assert "Not intact" in result.stdout
+    assert "not intact" in shell("show", "run.cf").stderr
+
+
+@pytest.mark.parametrize(
+    "in_transit",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.rstrip(),
+        lambda data: b"\n" + data.replace(b"\n", b"\n\n"),
+        gzip.compress,
+    ],
+)
+def test_ordinary_changes_in_transit_still_verify(bundle, in_transit):
+    assert findings(bundle, in_transit(bundle.read_bytes())) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "cause"),
+    [
+        (lambda data: data[:-30], 1, "cut short"),
+        (lambda data: data.decode().encode("utf-16"), 2, "UTF-16"),
+        (lambda data: gzip.compress(data)[:-50], 2, "damaged gzip"),
+        (lambda data: b"", 2, "empty"),
+        (lambda data: b"[" * 10**5, 2, "not the header"),
+        (lambda data: b"\x00" * 2**21, 2, "longer than"),
+        (lambda data: data.replace(b"bundle/v1", b"bundle/v2"), 2, "Upgrade"),
+    ],
+)
+def test_a_file_that_cannot_be_checked_names_the_cause(bundle, shell, change, code, cause):
+    bundle.write_bytes(change(bundle.read_bytes()))
+    result = shell("verify", "run.cf", code=code)
+    assert cause in result.stdout + result.stderr

@@ -1,0 +1,127 @@
+"""What every store must do. Each test runs on SQLite and on PostgreSQL."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from counterfoil.evidence.bundle_reader import check_bundle
+from counterfoil.evidence.chain import Checkpoint, SealedEntry
+from counterfoil.gate.requests import Admitted
+from counterfoil.journal.sqlite import SqliteStore
+from counterfoil.journal.store import RunRow
+from counterfoil.records.audit import verify_store
+from counterfoil.records.export import export_bundle
+from tests.support.postgres import PostgresStore, throwaway_server
+from tests.support.workbench import KEY, Workbench, done
+
+
+@pytest.fixture(scope="module")
+def postgres_address():
+    with throwaway_server() as address:
+        yield address
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def connect(request, tmp_path):
+    """Opens one more connection to the same empty store."""
+    if request.param == "postgresql":
+        address = request.getfixturevalue("postgres_address")
+        PostgresStore(address).reset()
+    opened = []
+
+    def connect():
+        opened.append(
+            SqliteStore(tmp_path / "journal.db") if request.param == "sqlite" else PostgresStore(address)
+        )
+        return opened[-1]
+
+    yield connect
+    for store in opened:
+        store.close()
+
+
+def row(run_id, name=None, started_at=1):
+    return RunRow(run_id, "default", b"\x00secret", name, started_at, 0, "head", b"{}")
+
+
+def test_bytes_come_back_exactly(connect):
+    store = connect()
+    entries = [SealedEntry(seq, b"\x00\xff%d" % seq, "hash") for seq in range(2500)]
+    entries[-1] = SealedEntry(2499, b"last", "hash", Checkpoint("key", bytes(64)))
+    with store.write() as writer:
+        writer.add_run(row("a", started_at=2**60))
+        for entry in entries:
+            writer.add_entry("a", writer.next_position(), entry)
+        writer.add_payload("a", "digest", b"\x00first")
+        writer.add_payload("a", "digest", b"second")
+    with connect().read() as reader:
+        assert reader.run("a") == row("a", started_at=2**60)
+        assert list(reader.entries("a")) == entries
+        assert list(reader.entries("a", 2498)) == entries[2498:]
+        assert (reader.payload("a", "digest"), reader.payload("b", "digest")) == (b"\x00first", None)
+        assert reader.stream_ids() == ["a"]
+
+
+def test_runs_are_found_newest_first_and_wildcards_are_text(connect):
+    store = connect()
+    with store.write() as writer:
+        for run in (
+            row("ab1", "x", 1),
+            row("ab2", "x", 3),
+            row("c", "y", 2),
+            row("home"),
+            row("c", "again", 9),
+        ):
+            writer.add_run(run)
+    with store.read() as reader:
+        assert [run.id for run in reader.runs()] == ["ab2", "c", "ab1"]
+        assert [run.id for run in reader.runs(name="x", limit=1)] == ["ab2"]
+        assert [run.id for run in reader.runs(id_prefix="ab")] == ["ab2", "ab1"]
+        assert reader.runs(id_prefix="%") == reader.runs(id_prefix="a_") == reader.runs(name="again") == []
+
+
+def test_a_failed_transaction_leaves_nothing(connect):
+    store = connect()
+    with pytest.raises(ZeroDivisionError), store.write() as writer:
+        writer.add_run(row("a"))
+        writer.add_payload("a", "digest", b"x")
+        raise ZeroDivisionError
+    with store.read() as reader:
+        assert (reader.run("a"), reader.payload("a", "digest")) == (None, None)
+
+
+def test_a_reader_keeps_one_view_while_another_writes(connect):
+    first, second = connect(), connect()
+    with first.read() as reader:
+        assert reader.runs() == []
+        with second.write() as writer:
+            writer.add_run(row("a"))
+        assert reader.runs() == []
+
+
+def test_a_whole_run_records_verifies_and_exports(connect, tmp_path):
+    bench = Workbench(connect(), tmp_path / "leases")
+    lease = bench.sample_run()
+    with bench.store.read() as reader:
+        report = verify_store(reader)
+    assert (report.findings, report.runs, report.receipts) == ([], 1, 3)
+    export_bundle(bench.store, KEY, lease.run, tmp_path / "run.cf")
+    assert check_bundle(tmp_path / "run.cf").report.findings == []
+
+
+def test_writers_on_separate_connections_share_one_chain_and_one_budget(connect, tmp_path):
+    benches = [Workbench(connect(), tmp_path / "leases", seed) for seed in range(4)]
+    # Room for five reservations of 10,100,000 nanodollars.
+    lease = benches[0].start(budget=51_000_000)
+
+    def work(bench):
+        for _ in range(10):
+            bench.gate.settle(lease.run, bench.gate.admit(lease, bench.tool()).step, done())
+        bench.sample_run()
+        return sum(isinstance(bench.gate.admit(lease, bench.model_call()), Admitted) for _ in range(4))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(work, benches)) == 5
+    assert benches[0].load(lease).totals.tool_calls == 40
+    with benches[0].store.read() as reader:
+        assert verify_store(reader).findings == []

@@ -1,0 +1,29 @@
+"""What some tests need from outside. Without it they skip, except where skipping is forbidden."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parents[2]
+# Only the project's own pinned install, never one from the PATH.
+CLAUDE_PROGRAM = PROJECT / ".tools/node_modules/.bin/claude"
+
+
+def require(present, reason):
+    if present:
+        return
+    if os.environ.get("COUNTERFOIL_TEST_NO_SKIPS"):
+        pytest.fail(f"Cannot skip here: {reason}")
+    pytest.skip(reason)
+
+
+def outside_data(relative):
+    folder = os.environ.get("COUNTERFOIL_TEST_DATA")
+    require(folder and Path(folder, relative).exists(), f"COUNTERFOIL_TEST_DATA does not hold {relative}")
+    return Path(folder, relative)
+
+
+def claude_program():
+    require(CLAUDE_PROGRAM.exists(), "Claude Code is not installed; `make clients` installs it")
+    return CLAUDE_PROGRAM
