@@ -82,7 +82,8 @@ def main() -> bool:
                 for name in chance.sample(list(timers), len(timers)):
                     times[name].append(timers[name](body))
             direct, by_floor, by_gateway = (statistics.median(times[name][WARM_UP:]) for name in timers)
-            detail = f"direct {direct:.2f} ms; the floor adds {by_floor - direct:.2f} ms, the gateway {by_gateway - direct:.2f} ms"
-            ratio = (by_gateway - direct) / (by_floor - direct)
+            floor_adds, gateway_adds = by_floor - direct, by_gateway - direct
+            detail = f"direct {direct:.2f} ms; the floor adds {floor_adds:.2f} ms, the gateway {gateway_adds:.2f} ms"
+            ratio = gateway_adds / floor_adds
             results.append(report(f"Gateway against the floor, {case}", ratio, TARGET, detail))
     return all(results)

@@ -124,6 +124,7 @@ class Listener:
             raise
 
     async def _serve(self, handler: Handler, exchange: Exchange) -> web.StreamResponse:
+        self._recorder.requests_open += 1
         try:
             return await handler(exchange)
         except HungUp:
@@ -133,5 +134,7 @@ class Listener:
         except Exception as bug:
             # Carrying on could let an action through unrecorded.
             self._recorder.fail(Error(f"Counterfoil has a fault of its own ({bug!r}). Please report it."))
+        finally:
+            self._recorder.requests_open -= 1
         exchange.cut()
         return web.Response(status=500)

@@ -1,4 +1,4 @@
-"""One attempt's way to the gate from async code. Commits run on a thread, so streams keep flowing."""
+"""One attempt's way to the gate from async code. One request's commit never stalls another's stream."""
 
 import asyncio
 from collections.abc import Callable
@@ -31,6 +31,8 @@ class Recorder:
         self._gate, self._attempts, self._tell = Gate(journal), attempts, tell
         self._told: set[str] = set()
         self._thread = ThreadPoolExecutor(1, "journal")
+        # How many requests are being served. The listener keeps it.
+        self.requests_open = 0
 
     def new_id(self) -> str:
         return self.ambient.new_id(8)
@@ -80,6 +82,9 @@ class Recorder:
         self, call: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
     ) -> _Result:
         try:
+            # With no other request to keep flowing, the trip to the thread would only add to this one's wait.
+            if self.requests_open <= 1:
+                return call(*args, **kwargs)
             return await asyncio.wrap_future(self._thread.submit(call, *args, **kwargs))
         except Error as failure:
             self.fail(failure)

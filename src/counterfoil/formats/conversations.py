@@ -4,8 +4,8 @@ A conversation resends its whole history with each call. Stored whole, it would 
 """
 
 import hashlib
-from collections import deque
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from counterfoil import jsonio
@@ -16,35 +16,36 @@ from counterfoil.model.entries import Continuation
 from counterfoil.model.errors import IllegalEntry
 from counterfoil.model.state import Run, Step
 
-CONVERSATIONS_REMEMBERED = 128
+MESSAGES_REMEMBERED = 10_000
 # Clients move this marker to the newest message, which would break every shared prefix.
 _MARKER = "cache_control"
 _MARKER_BYTES = f'"{_MARKER}"'.encode()
-
-Fingerprints = list[bytes]
 
 
 class SplitRequest(NamedTuple):
     continues: Continuation | None
     contents: Contents
     new_messages: list[Any]
-    fingerprints: Fingerprints
+    # For each new message, a hash of the conversation up to and including it.
+    new_prefixes: list[bytes]
 
 
 class Conversations:
-    """The latest request of each conversation that one gateway has seen."""
+    """Which step first sent each beginning of a conversation, among those that one gateway has seen."""
 
     def __init__(self) -> None:
-        self._latest: deque[tuple[int, Fingerprints]] = deque(maxlen=CONVERSATIONS_REMEMBERED)
+        self._first_sent: OrderedDict[bytes, int] = OrderedDict()
 
     def split(self, api: ModelApi, body: JsonObject) -> SplitRequest:
         messages = body.get(api.messages_field)
         listed = messages if isinstance(messages, list) else []
         markers: list[Any] = []
         encoded = [_without_markers(message, index, markers) for index, message in enumerate(listed)]
-        fingerprints = [hashlib.blake2b(message, digest_size=16).digest() for message in encoded]
-        continues = self._longest_shared(fingerprints)
-        shared = continues.shared if continues else 0
+        prefixes = list(_prefix_hashes(encoded))
+        shared = next(
+            (count for count in range(len(prefixes), 0, -1) if prefixes[count - 1] in self._first_sent), 0
+        )
+        continues = Continuation(self._first_sent[prefixes[shared - 1]], shared) if shared else None
 
         setup = {key: body[key] for key in api.setup_fields if key in body}
         apart = {*setup, api.messages_field} if isinstance(messages, list) else {*setup}
@@ -56,26 +57,19 @@ class Conversations:
             contents["messages"] = Content(b"[" + b",".join(encoded[shared:]) + b"]")
         if markers:
             contents["markers"] = Content(jsonio.dumps(markers))
-        return SplitRequest(continues, contents, listed[shared:], fingerprints)
+        return SplitRequest(continues, contents, listed[shared:], prefixes[shared:])
 
     def remember(self, step: int, request: SplitRequest) -> None:
-        for earlier in self._latest:
-            if request.fingerprints[: len(earlier[1])] == earlier[1]:
-                self._latest.remove(earlier)
-                break
-        if request.fingerprints:
-            self._latest.append((step, request.fingerprints))
+        self._first_sent.update(dict.fromkeys(request.new_prefixes, step))
+        while len(self._first_sent) > MESSAGES_REMEMBERED:
+            self._first_sent.popitem(last=False)
 
-    def _longest_shared(self, fingerprints: Fingerprints) -> Continuation | None:
-        best = Continuation(0, 0)
-        for step, earlier in self._latest:
-            pairs = enumerate(zip(earlier, fingerprints, strict=False))
-            shared = next(
-                (index for index, (old, new) in pairs if old != new), min(len(earlier), len(fingerprints))
-            )
-            if shared >= best.shared:
-                best = Continuation(step, shared)
-        return best if best.shared else None
+
+def _prefix_hashes(messages: list[bytes]) -> Iterator[bytes]:
+    running = hashlib.sha256()
+    for message in messages:
+        running.update(message + b",")
+        yield running.digest()
 
 
 def _without_markers(message: Any, index: int, markers: list[Any]) -> bytes:

@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 
 _FRAME_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+# The usual ending alone is a plain string, which is found several times faster.
+_USUAL_FRAME_END = re.compile(rb"\n\n")
 _LONGEST_FRAME_END = 4
 
 
@@ -21,7 +23,8 @@ class FrameSplitter:
         # Only the new bytes are searched, so that a huge frame costs linear time.
         searched = max(0, len(self._buffer) - _LONGEST_FRAME_END + 1)
         self._buffer += chunk
-        ends = [match.end() for match in _FRAME_END.finditer(self._buffer, searched)]
+        frame_end = _USUAL_FRAME_END if self._buffer.find(b"\r", searched) < 0 else _FRAME_END
+        ends = [match.end() for match in frame_end.finditer(self._buffer, searched)]
         if not ends:
             return []
         frames = [

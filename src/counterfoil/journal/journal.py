@@ -1,5 +1,6 @@
 """The writing side of the journal. Each `append` is one durable, signed commit."""
 
+import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +12,15 @@ from counterfoil.journal import blobs, reading
 from counterfoil.journal.appending import Appender, PackedPayload
 from counterfoil.journal.store import RunRow, Store, Writer
 from counterfoil.masking import Masker
-from counterfoil.model.content import PAYLOAD_BYTES_MAX, Contents
+from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents
 from counterfoil.model.entries import DEFAULT_PROJECT, HOME_STREAM, KeyAdded, PayloadRef, RunAnchored
 from counterfoil.model.errors import LimitExceeded, RunNotFound
 from counterfoil.model.state import GENESIS, Run
 from counterfoil.model.vocabulary import Origin
 
 _SECRET_BYTES = 32
+# An agent sends the same long system prompt and tools with every call.
+_REPEATED_ROLES = ("setup",)
 
 
 class Journal:
@@ -29,6 +32,7 @@ class Journal:
         self._runs: dict[str, Run] = {}
         self._secrets: dict[str, bytes] = {}
         self._key_announced = False
+        self._pack_repeated = functools.lru_cache(maxsize=8)(self._pack)
 
     def draft_run(self, name: str | None) -> RunRow:
         """The row of a new run, which exists only once it is passed to `append`."""
@@ -38,17 +42,11 @@ class Journal:
 
     def pack(self, run_id: str, contents: Contents) -> dict[str, PackedPayload]:
         """Mask, salt and compress. This is the slow part of a commit, so it is done before one."""
-        packed = {}
-        for role, content in contents.items():
-            masked, secrets_found = self.masker.mask(content.data)
-            if len(masked) > PAYLOAD_BYTES_MAX:
-                raise LimitExceeded(
-                    f"A step's {role} is larger than the limit of {PAYLOAD_BYTES_MAX >> 20} MiB."
-                )
-            salted = Salted(salt_for(self._secret(run_id), content.data), masked)
-            ref = PayloadRef(salted.digest(), len(masked), content.media, secrets_found)
-            packed[role] = PackedPayload(ref, blobs.pack(salted))
-        return packed
+        secret = self._secret(run_id) if contents else b""
+        return {
+            role: (self._pack_repeated if role in _REPEATED_ROLES else self._pack)(secret, content)
+            for role, content in contents.items()
+        }
 
     @contextmanager
     def append(self, run_id: str, draft: RunRow | None = None) -> Iterator[Appender]:
@@ -76,6 +74,15 @@ class Journal:
                 self._runs[run_id] = run
             else:
                 self._secrets.pop(run_id, None)
+
+    def _pack(self, secret: bytes, content: Content) -> PackedPayload:
+        masked, secrets_found = self.masker.mask(content.data)
+        if len(masked) > PAYLOAD_BYTES_MAX:
+            raise LimitExceeded(f"A step has more content than the limit of {PAYLOAD_BYTES_MAX >> 20} MiB.")
+        salted = Salted(salt_for(secret, content.data), masked)
+        return PackedPayload(
+            PayloadRef(salted.digest(), len(masked), content.media, secrets_found), blobs.pack(salted)
+        )
 
     def _announce_key(self) -> None:
         with self.store.write() as writer:
