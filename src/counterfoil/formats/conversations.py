@@ -19,7 +19,6 @@ from counterfoil.model.state import Run, Step
 MESSAGES_REMEMBERED = 10_000
 # Clients move this marker to the newest message, which would break every shared prefix.
 _MARKER = "cache_control"
-_MARKER_BYTES = f'"{_MARKER}"'.encode()
 
 
 class SplitRequest(NamedTuple):
@@ -73,11 +72,9 @@ def _prefix_hashes(messages: list[bytes]) -> Iterator[bytes]:
 
 
 def _without_markers(message: Any, index: int, markers: list[Any]) -> bytes:
-    encoded = jsonio.dumps(message)
-    if _MARKER_BYTES not in encoded or not isinstance(message, dict):
-        return encoded
-    if not isinstance(blocks := message.get("content"), list):
-        return encoded
+    blocks = message.get("content") if isinstance(message, dict) else None
+    if not isinstance(blocks, list):
+        return jsonio.dumps(message)
     plain = []
     for position, block in enumerate(blocks):
         if isinstance(block, dict) and _MARKER in block:

@@ -12,13 +12,14 @@ else:
 
 _PLAIN, _ZSTD = b"\x00", b"\x01"
 _WORTH_COMPRESSING_BYTES = 256
-_LEVEL = 1
+# One for all payloads, since making it costs as much as a small one does. It has a lock of its own.
+_COMPRESSOR = zstd.ZstdCompressor(level=1)
 
 
 def pack(salted: Salted) -> bytes:
     if len(salted.content) < _WORTH_COMPRESSING_BYTES:
         return _PLAIN + salted.salt + salted.content
-    return _ZSTD + salted.salt + zstd.compress(salted.content, _LEVEL)
+    return _ZSTD + salted.salt + _COMPRESSOR.compress(salted.content, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def unpack(blob: bytes, digest: str) -> Salted | None:

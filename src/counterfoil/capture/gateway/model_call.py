@@ -120,9 +120,10 @@ class ModelCall:
             await self._settle_unfinished(EOFError())
         with contextlib.suppress(HungUp, *TRANSPORT_ERRORS):
             async with self._exchange.while_connected():
-                await self._write(client, last)
-                async for chunk in response.content.iter_any():
-                    await self._write(client, chunk)
+                while not response.content.at_eof():
+                    await self._write(client, last)
+                    last = await response.content.readany()
+                await client.write_eof(last)
         return client
 
     def _read(self, frames: list[Frame]) -> bytes:

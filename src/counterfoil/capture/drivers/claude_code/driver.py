@@ -70,6 +70,8 @@ class ClaudeCodeDriver(Driver):
                 await self._watching
         if self._hooks is not None:
             await self._hooks.read_transcripts()
+            if self._proof_of_life is not None and not self._proof_of_life.exists():
+                self._hooks.tell_never_started()
 
     def place(self, headers: Mapping[str, str]) -> Place:
         agent_id = headers.get("x-claude-code-agent-id", "")

@@ -83,6 +83,12 @@ class Hooks:
         async with self._turn:
             await self._tools.read_transcripts()
 
+    def tell_never_started(self) -> None:
+        if self._recorder.failure is None:
+            self._recorder.tell_once(
+                "Claude Code never started Counterfoil's hooks, so no tool call was gated."
+            )
+
     async def _handle(self, name: str, event: JsonObject) -> JsonObject | None:
         if (handler := self.handlers.get(name)) is None:
             return None

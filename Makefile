@@ -1,0 +1,46 @@
+PYTHON ?= python3
+CLAUDE_CODE_VERSION := 2.1.358
+BIN := .venv/bin
+
+.PHONY: demo test lint clients faults bench lock clean
+
+demo: .venv/.product
+	$(BIN)/counterfoil demo
+
+test: .venv/.development
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# The real agent clients that some tests drive. It needs npm.
+clients:
+	npm install --prefix .tools --no-audit --no-fund --no-package-lock @anthropic-ai/claude-code@$(CLAUDE_CODE_VERSION)
+
+faults: .venv/.development
+	COUNTERFOIL_TEST_KILLS=500 $(BIN)/pytest -q -n 2 tests/supervisor/test_kills.py
+
+bench: .venv/.development
+	$(BIN)/python -m benchmarks
+
+lock: .venv/.development
+	head -1 requirements-dev.txt > requirements-dev.tmp
+	$(BIN)/pip freeze --exclude-editable | sed "s/^backports.zstd==.*/&; python_version < '3.14'/" >> requirements-dev.tmp
+	mv requirements-dev.tmp requirements-dev.txt
+
+clean:
+	rm -rf .venv .tools build dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install -q -c requirements-dev.txt -e .
+	touch $@
+
+.venv/.development: .venv/.product
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
