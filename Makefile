@@ -1,5 +1,5 @@
 PYTHON ?= python3
-CLAUDE_CODE_VERSION := 2.1.358
+NPM_PACKAGES := @anthropic-ai/claude-code@2.1.358 oidc-provider@8.8.1
 BIN := .venv/bin
 
 .PHONY: demo test lint clients faults bench lock clean
@@ -16,9 +16,9 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# The real agent clients that some tests drive. It needs npm.
+# The real agent client and OIDC provider that some tests drive. It needs npm.
 clients:
-	npm install --prefix .tools --no-audit --no-fund --no-package-lock @anthropic-ai/claude-code@$(CLAUDE_CODE_VERSION)
+	npm install --prefix .tools --no-audit --no-fund --no-package-lock $(NPM_PACKAGES)
 
 faults: .venv/.development
 	COUNTERFOIL_TEST_KILLS=500 $(BIN)/pytest -q -n 2 tests/supervisor/test_kills.py

@@ -2,9 +2,10 @@
 
 import sys
 
-from benchmarks import disk, gateway, hooks
+from benchmarks import disk, gateway, hooks, verify
 
-BENCHMARKS = {"gateway": gateway.main, "hooks": hooks.main, "disk": disk.main}
+BENCHMARKS = {"gateway": gateway.main, "hooks": hooks.main, "disk": disk.main, "verify": verify.main}
 
-results = [BENCHMARKS[name]() for name in sys.argv[1:] or BENCHMARKS]
-sys.exit(0 if all(results) else 1)
+if __name__ == "__main__":
+    results = [BENCHMARKS[name]() for name in sys.argv[1:] or BENCHMARKS]
+    sys.exit(0 if all(results) else 1)

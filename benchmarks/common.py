@@ -35,7 +35,8 @@ def source_text(chance: random.Random, characters: int) -> str:
     return _corpus()[start : start + characters]
 
 
-def report(what: str, measured: float, target: float, detail: str) -> bool:
-    holds = measured <= target
-    print(f"{what}: {measured:.2f} (target at most {target:g}: {'met' if holds else 'MISSED'})\n    {detail}")
+def report(what: str, measured: float, target: float, detail: str, *, at_least: bool = False) -> bool:
+    holds = measured >= target if at_least else measured <= target
+    aim = f"target at {'least' if at_least else 'most'} {target:g}"
+    print(f"{what}: {measured:.2f} ({aim}: {'met' if holds else 'MISSED'})\n    {detail}")
     return holds

@@ -1,3 +1,5 @@
 from counterfoil.cli.main import main
 
-main()
+# A worker process of the verifier may import this module again.
+if __name__ == "__main__":
+    main()

@@ -36,6 +36,16 @@ def staged(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def write_private(path: Path, data: bytes) -> None:
+    try:
+        with staged(path, overwrite=True) as file:
+            file.write(data)
+    except OSError as cause:
+        raise BadInput(
+            f"Cannot write {path}: {cause.strerror}. Free some space, or choose another place."
+        ) from cause
+
+
 def _sync_folder(folder: Path) -> None:
     if sys.platform == "win32":
         return

@@ -9,6 +9,7 @@ from counterfoil.model.errors import BadInput, StoreError, StoreFull, StoreReadO
 
 # Ignoring these would put a team's record in the wrong place without a word.
 _UNSUPPORTED_SETTINGS = ("COUNTERFOIL_DATABASE_URL", "COUNTERFOIL_SERVER")
+_OWN_FILES = ("journal.db", "witness.db", "login.json", "prices.toml")
 
 
 class Home(NamedTuple):
@@ -40,6 +41,33 @@ class Home(NamedTuple):
     @property
     def prices_file(self) -> Path:
         return self.path / "prices.toml"
+
+    @property
+    def person_key_file(self) -> Path:
+        return self.path / "person.key"
+
+    @property
+    def login_file(self) -> Path:
+        return self.path / "login.json"
+
+    @property
+    def log_key_file(self) -> Path:
+        return self.path / "log.key"
+
+    @property
+    def witness_key_file(self) -> Path:
+        return self.path / "witness.key"
+
+    @property
+    def witness_database(self) -> Path:
+        return self.path / "witness.db"
+
+    def require_outside(self, path: Path) -> None:
+        """Refuses a file that the user named for output, if writing it could destroy the home."""
+        target = path.resolve()
+        own = target.suffix == ".key" or target.name.startswith(_OWN_FILES)
+        if own and target.parent == self.path.resolve():
+            raise BadInput(f"{path} is one of the home's own files. Choose another.")
 
     def has_journal(self) -> bool:
         try:

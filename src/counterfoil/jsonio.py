@@ -5,6 +5,7 @@ library takes over where it fails.
 """
 
 import json
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -59,3 +60,28 @@ def as_count(value: object) -> int | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if type(value) is int and 0 <= value <= 10**9 else None
+
+
+def _without_repeats(members: list[tuple[str, Any]]) -> JsonObject:
+    value = dict(members)
+    if len(value) != len(members):
+        raise ValueError("an object has the same key twice")
+    return value
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+_STRICT = json.JSONDecoder(
+    object_pairs_hook=_without_repeats, parse_float=Decimal, parse_constant=_no_constant
+)
+dumps_exact = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def loads_signed(data: bytes) -> Any:
+    """For JSON that a signature covers: exact numbers, and no repeated key, which readers would differ on."""
+    try:
+        return _STRICT.decode(data.decode())
+    except (RecursionError, ArithmeticError):
+        raise ValueError("it is nested too deeply, or holds a number out of range") from None

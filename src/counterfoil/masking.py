@@ -6,8 +6,9 @@ RE2 keeps the time linear in what an agent prints.
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import re2
 
@@ -16,11 +17,19 @@ _START = r"(?:^|[^A-Za-z0-9_+/-]|\\[nrt])"
 _QUOTE = r"""(?:\\*"|')"""
 _TOKEN = "[A-Za-z0-9_-]"
 # Not a reference such as $TOKEN, <token> or {token}, a mark of ours, or what follows a JSON string's end.
-_VALUE = r"""[^\s"'\\$<{\[(*,:\]}-][^\s"'\\]{5,}"""
+_FIRST = r"""[^\s"'\\$<{\[(*,:\]}-]"""
+_VALUE = _FIRST + r"""[^\s"'\\]{5,}"""
+_QUOTED_VALUE = _FIRST + r"""[^\n"'\\]{5,}"""
+# With no quotes round it, only a digit tells a value from the name of a variable.
+_BARE = r"""[^\s"'\\;,&$(){}\[\]<>]"""
+_BARE_VALUE = (
+    f"(?:{_BARE}{{3,}}[0-9]{_BARE}{{2,}}|{_BARE}{{5,}}[0-9]{_BARE}*|{_BARE}{{0,2}}[0-9]{_BARE}{{5,}})"
+)
 _SECRET_WORD = (
     "(?i:password|passwd|passphrase|secret|api[_-]?key|(?:secret|access|private)[_-]?key"
-    "|(?:access|refresh|auth|api|session|bearer)[_-]?token)"
+    "|(?:access|refresh|auth|api|session|bearer|id)[_-]?token)"
 )
+_SECRET_LABEL = f"(?:{_SECRET_WORD}|{_START}(?i:token|authorization))"
 
 # (kind, what must come before, the secret itself)
 _SHAPES = (
@@ -41,17 +50,24 @@ _SHAPES = (
     ("registry-token", _START, f"(?:(?:npm|hf)_[A-Za-z0-9]{{30,}}|pypi-AgE{_TOKEN}{{30,}})"),
     ("jwt", _START, rf"eyJ{_TOKEN}{{8,}}\.eyJ{_TOKEN}{{8,}}\.{_TOKEN}{{8,}}"),
     ("url-password", r"""://[^\s"'\\/:@]*:""", r"""[^\s"'\\/@$<{\[][^\s"'\\/@]*""", "@"),
-    ("authorization", f"(?i:authorization){_QUOTE}?: *{_QUOTE}?(?i:bearer|basic|token) +", _VALUE),
+    (
+        "authorization",
+        f"{_START}(?i:(?:proxy-)?authorization){_QUOTE}?: *{_QUOTE}?(?i:bearer|basic|token) +",
+        _VALUE,
+    ),
     ("credential", "(?i:x-api-key|x-auth-token|private-token): +", _VALUE),
-    ("credential", f"{_SECRET_WORD}{_QUOTE}? *[=:] *{_QUOTE}", _VALUE),
-    ("credential", "(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|_KEY|APIKEY)(?:=|: +)" + f"{_QUOTE}?", _VALUE),
+    ("credential", f"{_SECRET_LABEL}{_QUOTE}? *[=:] *{_QUOTE}", _QUOTED_VALUE),
+    ("credential", f"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|_KEY|APIKEY)(?:=|: +){_QUOTE}?", _VALUE),
+    ("credential", f"{_SECRET_LABEL} *[=:] *", _BARE_VALUE),
+    ("credential", "(?i:password|pwd)=", f"{_BARE}+", ";"),
+    ("credential", "(?i:password|passphrase): +", f"{_BARE}{{10,}}"),
     ("credential", "(?i:aws_secret_access_key|aws_session_token) *= *", _VALUE),
     ("credential", f"[?&](?:{_SECRET_WORD}|token|key)=", r"[A-Za-z0-9._~%+/-]{8,}"),
     ("credential", f'--(?:{_SECRET_WORD}|token)(?:=| |",")', _VALUE),
 )
 
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET|CREDENTIALS?|PAT|PASS)(?:_|$)|PASSWORD|PASSWD|PASSPHRASE",
+    r"(?:^|_)(?:KEY|APIKEY|AUTHORIZATION|TOKEN|SECRET|CREDENTIALS?|PAT|PASS)(?:_|$)|_PWD$|PASSWORD|PASSWD|PASSPHRASE",
     re.IGNORECASE,
 )
 _HARMLESS_NAME = re.compile(r"_(?:FILE|PATH|DIR|URL|NAME|TYPE|HELPER|DESCRIPTOR|MS)$", re.IGNORECASE)
@@ -75,38 +91,45 @@ class Masker:
 
     def __init__(self) -> None:
         self._shapes = _compile()
-        self._known: dict[bytes, bytes] = {}
+        self._known: dict[bytes, str] = {}
 
     def learn(self, value: str, kind: str) -> None:
         raw = value.encode(errors="surrogatepass")
-        if raw in self._known or len(raw) < KNOWN_SECRET_BYTES_MIN or raw.isdigit():
+        if raw in self._known or len(raw) < KNOWN_SECRET_BYTES_MIN:
             return
         escaped = json.dumps(value, ensure_ascii=False)[1:-1].encode(errors="surrogatepass")
         spellings = {raw, escaped, json.dumps(value)[1:-1].encode()}
-        known = list(self._known.items())[-KNOWN_SECRETS_MAX:] + [(form, _mark(kind)) for form in spellings]
-        # Replaced whole, since another thread may be masking. Longest first, as one may hold another.
-        self._known = dict(sorted(known, key=lambda item: -len(item[0])))
+        # Replaced whole, since another thread may be masking.
+        self._known = dict(list(self._known.items())[-KNOWN_SECRETS_MAX:]) | dict.fromkeys(spellings, kind)
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
-        for name, value in environment.items():
-            if _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name) and not value.startswith("/"):
+        headers = (
+            line.partition(":") for line in environment.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        )
+        named = [
+            (name.strip().replace("-", "_"), value.strip().rpartition(" ")[2]) for name, _, value in headers
+        ]
+        for name, value in (*environment.items(), *named):
+            is_path = value.startswith("/") and os.path.lexists(value)
+            is_count = value.isdigit() and "PASS" not in name.upper()
+            if _SECRET_NAME.search(name) and not (_HARMLESS_NAME.search(name) or is_path or is_count):
                 self.learn(value.strip(), re.sub(r"\W", "_", name, flags=re.ASCII))
 
     def mask(self, data: bytes) -> tuple[bytes, int]:
         """The masked bytes, and how many secrets they held."""
-        found = 0
-        for secret, mark in self._known.items():
-            if secret in data:
-                found += data.count(secret)
-                data = data.replace(secret, mark)
-        pieces, done = [], 0
+        # All are sought in the original, since masking one can hide the label of another.
+        spans: list[tuple[int, int, str]] = []
         for match in self._shapes.finditer(data):
             start, end = match.span(match.lastindex)
-            pieces += [data[done:start], _mark(_SHAPES[match.lastindex - 1][0])]
-            done = end
-        if not pieces:
-            return data, found
-        return b"".join([*pieces, data[done:]]), found + len(pieces) // 2
+            spans.append((start, end, _SHAPES[match.lastindex - 1][0]))
+        for secret, kind in self._known.items():
+            spans += [(start, end, kind) for start, end in _places(data, secret)]
+        pieces, done = [], 0
+        for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1], span[2] == "credential")):
+            if start >= done:
+                pieces += [data[done:start], f"[masked:{kind}]".encode()]
+            done = max(done, end)
+        return (b"".join([*pieces, data[done:]]), len(pieces) // 2) if pieces else (data, 0)
 
     def identifier(self, text: str) -> str:
         """`text` if it is a plain name, else a stand-in: entries cannot be erased, so they hold no prose."""
@@ -116,5 +139,11 @@ class Masker:
         return "unnamed-" + hashlib.sha256(raw).hexdigest()[:6]
 
 
-def _mark(kind: str) -> bytes:
-    return f"[masked:{kind}]".encode()
+def _places(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
+    start = data.find(secret)
+    while start >= 0:
+        before = data[max(start - 64, 0) : start]
+        # After an odd number of backslashes, the first byte may end an escape, which must go whole.
+        in_escape = secret[0] in b'"\\/bfnrtu' and (len(before) - len(before.rstrip(b"\\"))) % 2 == 1
+        yield start - in_escape, start + len(secret)
+        start = data.find(secret, start + len(secret))

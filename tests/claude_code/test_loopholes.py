@@ -119,3 +119,12 @@ def test_a_run_that_could_not_be_supervised_is_refused(shell, arguments, environ
     assert named in result.stderr
     assert not (shell.folder / "started").exists()
     assert shell.json("runs") == []
+
+
+def test_a_wrapper_in_front_of_the_client_does_not_hide_it(claude, shell, model):
+    with closing(ScriptedModel()) as chosen:
+        chosen.script = [Turn(calls=[TOUCH])]
+        wrappers = ["nice", "env", f"ANTHROPIC_BASE_URL={claude.by_name(chosen.address)}"]
+        shell("run", "--", *wrappers, claude.program, "-p", "hi", "--allowedTools", "Bash")
+        assert (len(chosen.calls), model.calls) == (2, [])
+    assert_supervised(shell)

@@ -77,7 +77,7 @@ def test_an_interrupt_is_no_success_though_the_client_exits_with_zero(claude, sh
     supervisor = shell.start(*claude.command("--allowedTools", "Bash"), stdin=subprocess.DEVNULL)
     tool = sleeper_pid(shell)
     supervisor.send_signal(signal.SIGINT)
-    finish(supervisor, 0)
+    finish(supervisor, 124)
     run = shell.show()
     assert (run["status"], run["stop_reason"]["code"]) == ("cancelled", "user_interrupt")
     assert outline(run, "tool_call") == [("Bash", "interrupted")]

@@ -21,7 +21,7 @@ HOSTILE = "\x1b]0;title\x07 \x1b[2J \x9b31m \r \x08 \u202e \x7f \x00 \udcb2"
 
 def test_the_demo_records_stops_and_catches_an_edit_without_touching_the_users_home(shell, model):
     result = shell("demo")
-    for shown in ("succeeded", "budget_hard_stop", "✔ Intact", "✖ Not intact"):
+    for shown in ("succeeded", "budget_hard_stop", "✔ Intact", "✖ Not intact", "2 of 3 hops", "erased, by"):
         assert shown in result.stdout
     assert not shell.home.exists()
     assert model.calls == []
@@ -82,7 +82,7 @@ def test_durations(text, ms):
     assert values.milliseconds(text) == ms
 
 
-@pytest.mark.parametrize("text", ["", "0", "-5s", "5 minutes", "1e9", "999d"])
+@pytest.mark.parametrize("text", ["", "0", "-5s", "5 minutes", "1e9", "9999d"])
 def test_what_is_no_duration(text):
     with pytest.raises(click.BadParameter):
         values.milliseconds(text)
@@ -156,9 +156,11 @@ def test_a_closed_pipe_is_no_error_to_report(bench, shell):
     process.wait()
 
 
-def test_an_export_cannot_overwrite_the_journal(bench, shell):
+def test_no_output_can_overwrite_the_homes_own_files(bench, shell):
     bench.sample_run()
     shell("export", "last", "-o", shell.home / "journal.db", code=2)
+    shell("run", "--export", shell.home / "signing.key", "--", "true", code=125)
+    shell("grant", "-o", shell.home / "person.key", code=2)
     shell("verify")
 
 

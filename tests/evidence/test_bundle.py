@@ -5,23 +5,24 @@ import json
 
 import pytest
 
-from counterfoil.evidence.bundle_reader import check_bundle
 from counterfoil.evidence.chain import entry_hash
+from counterfoil.evidence.checking import check_file
+from counterfoil.evidence.trust import Trust
 from counterfoil.model.errors import BadInput, NewerFormat
-from counterfoil.records.export import export_bundle
-from tests.support.workbench import KEY
 
 
 @pytest.fixture
 def bundle(bench, shell):
     path = shell.folder / "run.cf"
-    export_bundle(bench.store, KEY, bench.sample_run().run, path)
+    bench.sample_run()
+    shell("key", "export")
+    shell("export", "last", "-o", path)
     return path
 
 
 def findings(path, data):
     path.write_bytes(data if isinstance(data, bytes) else b"".join(data))
-    return [(finding.fault, finding.index) for finding in check_bundle(path).report.findings]
+    return [(finding.fault, finding.index) for finding in check_file(path, Trust()).findings]
 
 
 def lines_of(path):
@@ -46,7 +47,7 @@ def test_any_one_changed_byte_is_caught(bundle, flip):
 def test_an_edited_entry_is_reported_at_its_number_and_nowhere_else(bundle):
     lines, entries = lines_of(bundle)
     for seq, place in enumerate(entries):
-        edited = lines[place].replace(b'"time":18', b'"time":17')
+        edited = lines[place].replace(b'"time":17', b'"time":16')
         assert findings(bundle, [*lines[:place], edited, *lines[place + 1 :]]) == [("content", seq)]
 
 
@@ -84,7 +85,7 @@ def test_an_edited_payload_names_its_step_on_the_command_line(bundle, shell):
     result = shell("verify", "run.cf", code=1)
     assert result.stderr.startswith("class=payload index=5 step=1 ")
     assert "Not intact" in result.stdout
-    assert "not intact" in shell("show", "run.cf").stderr
+    assert "does not verify" in shell("show", "run.cf", code=1).stdout
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_ordinary_changes_in_transit_still_verify(bundle, in_transit):
         (lambda data: gzip.compress(data)[:-50], 2, "damaged gzip"),
         (lambda data: b"", 2, "empty"),
         (lambda data: b"[" * 10**5, 2, "not the header"),
-        (lambda data: b"\x00" * 2**21, 2, "longer than"),
+        (lambda data: b"\x00" * 2**25, 2, "longer than"),
         (lambda data: data.replace(b"bundle/v1", b"bundle/v2"), 2, "Upgrade"),
     ],
 )

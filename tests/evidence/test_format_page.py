@@ -34,6 +34,8 @@ def test_an_independent_verifier_agrees(bench, shell):
             content = line["text"].encode() if "text" in line else base64.b64decode(line["base64"])
             digests.add(sha256(b"counterfoil/payload/v1\n", bytes.fromhex(line["salt"]), content).hexdigest())
             continue
+        if line["kind"] != "entry":
+            continue
         entry = line["entry"]
         assert (entry["run"], entry["seq"], entry["prev"]) == (header["run"], count, previous)
         assert {ref["digest"] for ref in entry.get("payloads", {}).values()} <= digests

@@ -1,5 +1,7 @@
 """`verify` catches edits made straight in the database."""
 
+import contextlib
+
 import pytest
 
 from counterfoil.evidence.keys import SigningKey
@@ -91,3 +93,32 @@ def test_an_entry_of_a_later_version_is_kept_verified_and_exported(bench, shell)
     shell("verify", "run.cf")
     assert b'"body":{"detail":7}' in (shell.folder / "run.cf").read_bytes()
     assert "1 entry from a newer version" in shell("show", "last").stdout
+
+
+def test_every_single_edit_drop_swap_repeat_and_cut(bench):
+    class Undo(Exception):
+        pass
+
+    def after(*statements):
+        with contextlib.suppress(Undo), bench.store.write() as writer:
+            for statement in statements:
+                writer.execute(statement)
+            found = [(finding.fault, finding.index) for finding in verify_store(writer).findings]
+            raise Undo
+        return found
+
+    last = bench.load(bench.sample_run()).count - 1
+    for seq in range(last + 1):
+        this, following = f"{RUN} AND seq = {seq}", f"{RUN} AND seq = {seq + 1}"
+        assert after(f"UPDATE entries SET raw = replace(raw, ':17', ':16') WHERE {this}") == [
+            ("content", seq)
+        ]
+        assert after(f"DELETE FROM entries WHERE {this}") == [("drop" if seq < last else "truncation", seq)]
+        assert after(f"DELETE FROM entries WHERE {RUN} AND seq >= {seq}") == [("truncation", seq)]
+        columns = f"NULL, run, {last + 1}, raw, hash, key, signature"
+        repeat = f"INSERT INTO entries SELECT {columns} FROM entries WHERE {this}"
+        assert after(repeat) == [("reorder", last + 1)]
+        if seq < last:
+            moves = [(this, -1), (following, seq), (f"{RUN} AND seq = -1", seq + 1)]
+            swapped = after(*(f"UPDATE entries SET seq = {place} WHERE {which}" for which, place in moves))
+            assert swapped == [("reorder", seq), ("reorder", seq + 1)]

@@ -114,3 +114,12 @@ def test_the_real_clients_requests_are_text_that_can_be_metered(client, api, ask
     facts = api.read_request(body, json.dumps(body).encode())
     assert (facts.output_asked, facts.opaque, facts.images, facts.unmetered) == (asked, False, 0, None)
     assert list(api.tool_results(body[api.messages_field]))
+
+
+def test_the_count_that_opens_a_stream_is_not_final():
+    reply = ANTHROPIC_MESSAGES.new_reply()
+    reply.feed(b'{"type": "message_start", "message": {"usage": {"input_tokens": 5, "output_tokens": 1}}}')
+    reply.feed(b'{"type": "message_delta", "delta": {"stop_reason": "end_turn"}}')
+    assert not reply.usage_is_final
+    reply.feed(b'{"type": "message_delta", "usage": {"output_tokens": 900}}')
+    assert (reply.usage_is_final, reply.usage().output) == (True, 900)

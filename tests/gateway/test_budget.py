@@ -223,3 +223,32 @@ while True:
     )
     assert model.calls == []
     assert len(result.stderr.splitlines()) == 3
+
+
+def test_a_tool_of_the_providers_that_is_not_known_to_be_metered_is_refused(shell, model):
+    with shell.live_run("--budget", "1") as live:
+        assert call(live, tools=[{"type": "advisor_20260301", "name": "advisor"}]).status == 402
+        assert call(live, "responses", tools=[{"type": "invented_later"}]).status == 402
+    assert model.calls == []
+
+
+def test_another_models_turn_within_a_call_makes_the_cost_unknown(shell, model):
+    model.script = [Turn(usage_fields={"iterations": [{"type": "advisor_message", "input_tokens": 10**5}]})]
+    with shell.live_run() as live:
+        call(live)
+    totals = shell.show()["totals"]
+    assert (totals["cost_usd"], totals["known_cost_usd"]) == (None, "0.000105")
+
+
+def test_a_reference_to_a_stored_item_is_counted_by_the_provider(shell, model):
+    with shell.live_run("--budget", "1") as live:
+        call(live, "responses", input=[{"id": "msg_abc"}])
+    assert [received.path for received in model.others] == ["/v1/responses/input_tokens"]
+
+
+def test_a_lowered_thinking_budget_stays_the_same_from_turn_to_turn(shell, model):
+    model.script = lambda request: Turn(output=500)
+    with shell.live_run("--budget", "0.30") as live:
+        for _ in range(3):
+            call(live, max_tokens=32_000, thinking={"type": "enabled", "budget_tokens": 31_999})
+    assert [received.body["thinking"]["budget_tokens"] for received in model.calls] == [8192] * 3

@@ -1,5 +1,6 @@
 """The gateway relays each API faithfully, and records honestly however a call ends."""
 
+import asyncio
 import gzip
 import http.client
 import json
@@ -9,6 +10,7 @@ from decimal import Decimal
 
 import pytest
 
+from counterfoil.capture import listener
 from counterfoil.journal.blobs import zstd
 from tests.support.client import APIS, call, error_of, fetch, request_for, send, url_for
 from tests.support.replies import Call, Turn
@@ -41,7 +43,7 @@ def test_bytes_pass_unchanged_and_usage_is_metered(shell, model, api, stream):
     assert received.path.endswith("?beta=true")
     assert (received.headers["x-api-key"], received.headers["x-mine"]) == (DUMMY_KEY, "kept")
     totals = shell.show()["totals"]
-    assert counted(totals) == dict(model.truth) | {"tool_calls": 0}
+    assert counted(totals) == dict(model.truth)
     assert totals["reasoning_tokens"] == 20
     # claude-sonnet-4-5 is 3, 0.30, 3.75 and 15 dollars; gpt-4o is 2.50, 1.25, 2.50 and 10.
     assert totals["cost_usd"] == ("0.002775" if api == "anthropic" else "0.004")
@@ -215,3 +217,41 @@ def test_secrets_are_masked_in_the_record_and_not_in_the_traffic(shell, model):
     for value in (secret, header, "only-in-the-environment", live.anthropic.split("/")[4]):
         assert value.encode() not in stored
     assert "Your token is [masked:github-token]." in shell("show", "last:0").stdout
+
+
+def test_an_error_before_anything_was_generated_costs_nothing(shell, model):
+    model.script = [Turn(error_after=0)]
+    with shell.live_run("--budget", "1") as live:
+        call(live, stream=True)
+    assert shell.show()["totals"]["cost_usd"] == "0.00"
+
+
+def test_a_proxy_address_that_is_not_valid_costs_nothing(shell, model):
+    shell.environment["HTTP_PROXY"] = "http://127.0.0.1:80a"
+    with shell.live_run("--budget", "1") as live:
+        assert error_of(call(live))["code"] == "not_sent"
+    assert (shell.show()["totals"]["cost_usd"], model.calls) == ("0.00", [])
+
+
+def test_a_tool_call_that_is_never_answered_is_in_doubt(shell, model):
+    model.script = [Turn(calls=[Call("send_money", {"cents": 5})])]
+    with shell.live_run() as live:
+        call(live)
+    step = shell.json("show", "last:1")
+    assert (step["name"], step["status"], step["content"]) == (
+        "send_money",
+        "in_doubt",
+        {"input": {"cents": 5}},
+    )
+
+
+def test_the_wait_for_a_reply_whose_client_left_has_an_end(monkeypatch):
+    async def wait_patiently():
+        exchange = listener.Exchange(None)
+        async with exchange.while_connected(patient=True):
+            exchange.hang_up()
+            await asyncio.Future()
+
+    monkeypatch.setattr(listener, "PATIENCE_S", 0.01)
+    with pytest.raises(listener.HungUp):
+        asyncio.run(wait_patiently())

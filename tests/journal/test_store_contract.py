@@ -4,15 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from counterfoil.evidence.bundle_reader import check_bundle
 from counterfoil.evidence.chain import Checkpoint, SealedEntry
+from counterfoil.evidence.checking import check_file
+from counterfoil.evidence.trust import Trust
 from counterfoil.gate.requests import Admitted
+from counterfoil.home import Home
 from counterfoil.journal.sqlite import SqliteStore
-from counterfoil.journal.store import RunRow
+from counterfoil.journal.store import RunRow, WitnessRow
 from counterfoil.records.audit import verify_store
-from counterfoil.records.export import export_bundle
+from counterfoil.records.export import ExportOptions, export_stored
 from tests.support.postgres import PostgresStore, throwaway_server
-from tests.support.workbench import KEY, Workbench, done
+from tests.support.workbench import KEY, Workbench, done, make_grant
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def connect(request, tmp_path):
 
 
 def row(run_id, name=None, started_at=1):
-    return RunRow(run_id, "default", b"\x00secret", name, started_at, 0, "head", b"{}")
+    return RunRow(run_id, "default", b"\x00secret", name, started_at, 1, "head", b"{}")
 
 
 def test_bytes_come_back_exactly(connect):
@@ -105,8 +107,8 @@ def test_a_whole_run_records_verifies_and_exports(connect, tmp_path):
     with bench.store.read() as reader:
         report = verify_store(reader)
     assert (report.findings, report.runs, report.receipts) == ([], 1, 3)
-    export_bundle(bench.store, KEY, lease.run, tmp_path / "run.cf")
-    assert check_bundle(tmp_path / "run.cf").report.findings == []
+    export_stored(Home(tmp_path), bench.store, lease.run, ExportOptions(tmp_path / "run.cf", head_key=KEY))
+    assert check_file(tmp_path / "run.cf", Trust()).findings == []
 
 
 def test_writers_on_separate_connections_share_one_chain_and_one_budget(connect, tmp_path):
@@ -125,3 +127,28 @@ def test_writers_on_separate_connections_share_one_chain_and_one_budget(connect,
     assert benches[0].load(lease).totals.tool_calls == 40
     with benches[0].store.read() as reader:
         assert verify_store(reader).findings == []
+
+
+def test_runs_on_separate_connections_share_one_grants_spend(connect, tmp_path):
+    grant = make_grant(spend=51_000_000)
+    benches = [Workbench(connect(), tmp_path / "leases", seed) for seed in range(4)]
+
+    def work(bench):
+        lease = bench.start(grant=grant)
+        return sum(isinstance(bench.gate.admit(lease, bench.model_call()), Admitted) for _ in range(4))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(work, benches)) == 5
+
+
+def test_witnesses_and_their_checkpoints_are_kept(connect):
+    store = connect()
+    with store.write() as writer:
+        for witness in (WitnessRow("a", "url"), WitnessRow("b", "url"), WitnessRow("a", "new", 3, "refused")):
+            writer.put_witness(witness)
+        writer.delete_witness("b")
+        for size in (*range(100, 0, -1), 99):
+            writer.put_cosigned(size, f"note {size}")
+    with store.read() as reader:
+        assert reader.witnesses() == [WitnessRow("a", "new", 3, "refused")]
+        assert list(reader.cosigned(20)) == [f"note {size}" for size in range(20, 101)]

@@ -25,6 +25,14 @@ SECRETS = [
     ("AWS_SECRET_ACCESS_KEY=", FILLER, ""),
     ('{"password": "', "hunter22", '"}'),
     ("api_key = '", FILLER, "'"),
+    ("password: ", "hunter2hunter2", ""),
+    ("password: ", "correcthorse", ""),
+    ("api_key = ", FILLER, ""),
+    ("Server=x;Password=", "secret", ";"),
+    ("//registry.test/:_authToken=", FILLER, ""),
+    ('{"token": "', FILLER, '"}'),
+    ("Authorization: ", FILLER, ""),
+    ('password="', "correct horse battery", '"'),
     ("login --token ", FILLER, ""),
     ("https://example.test/?a=1&api_key=", FILLER, "&b=2"),
 ]
@@ -49,6 +57,7 @@ def test_a_secret_is_masked_visibly_however_deep_in_json(before, secret, after, 
     [
         "the task-management-and-planning-system",
         "token = read_token(request)",
+        "def connect(password: str, api_key=api_key):",
         "export API_KEY=$MY_SECRET_KEY",
         'password: "{{ vault_password }}"',
         "https://example.test:8080/a@b",
@@ -67,6 +76,28 @@ def test_the_environments_secrets_are_masked_by_value():
     sentence = 'pä"ss\\word settings.key some-editor'
     for text in (sentence, json.dumps(sentence), json.dumps(sentence, ensure_ascii=False)):
         assert masker.mask(text.encode())[0].strip(b'"') == b"[masked:MY_TOKEN] settings.key some-editor"
+
+
+def test_a_known_value_hides_no_label_and_splits_no_escape():
+    masker = Masker()
+    masker.learn_environment({"DB_PASSWORD": "password", "API_KEY": "not-needed"})
+    assert b"hunter2" not in masker.mask(b'{"password":"hunter2hunter2"}')[0]
+    assert json.loads(masker.mask(json.dumps("a\not-needed").encode())[0]) == "a[masked:API_KEY]"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_SECRET", "/Zq7xZq7x"),
+        ("PIN_PASSWORD", "12345678"),
+        ("MYSQL_PWD", "Zq7xZq7x"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "X-Team-Key: Zq7xZq7x"),
+    ],
+)
+def test_unusual_credentials_in_the_environment_are_learnt(name, value):
+    masker = Masker()
+    masker.learn_environment({name: value, "MAX_TOKEN": "10000000", "PWD": "/", "TOKEN_HOME": "/usr/bin/env"})
+    assert masker.mask(f"{value[-9:]} 10000000 /usr/bin/env".encode())[1] == 1
 
 
 pieces = st.sampled_from(

@@ -62,6 +62,7 @@ def test_our_arithmetic_agrees_with_the_librarys(model, counts):
         ("claude-opus-5-6", "claude-opus-5"),
         ("claude-sonnet-9-20301201", "claude-sonnet-4-6"),
         ("gpt-7-astra", "gpt-6-astra"),
+        ("gpt-9", "gpt-6.3-astra"),
     ],
 )
 def test_a_new_model_is_priced_as_the_dearest_recent_one_of_its_family(model, charged_as):

@@ -189,3 +189,11 @@ def test_job_control_works_and_a_killed_agent_leaves_the_terminal_usable(shell):
         screen.wait_for("icanon")
         assert "-icanon" not in screen.text
     assert [run["status"] for run in json.loads(shell("runs", "--json").stdout)] == ["failed", "succeeded"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who sent a signal")
+def test_an_interrupt_sent_to_the_supervisor_alone_is_passed_on_in_a_terminal_too(shell):
+    with closing(Screen(shell, "run", "--", "sh", "-c", "echo ready; exec sleep 300")) as screen:
+        screen.wait_for("ready")
+        os.kill(screen.process.pid, signal.SIGINT)
+        assert screen.wait_for_exit() == 130

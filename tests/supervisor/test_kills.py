@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from counterfoil.evidence.trust import Trust
 from counterfoil.home import Home
 from counterfoil.records import audit, queries
+from counterfoil.records.recorded import open_recorded
 from tests.support.replies import Turn
 from tests.support.shell import finish, python, wait_until
 
@@ -39,7 +41,7 @@ threads = [threading.Thread(target=chat) for _ in range(3)]
 
 
 def statuses_by_number(home, name):
-    with queries.open_recorded(home, name) as recorded:
+    with open_recorded(home, name) as recorded:
         steps = recorded.run.steps
         numbers = [
             recorded.content(step.payloads["messages"].digest).split(b'"')[-2].decode() for step in steps
@@ -65,7 +67,7 @@ def test_the_home_verifies_after_every_kill_and_loses_nothing_acknowledged(shell
         supervisor.kill()
         acknowledged = finish(supervisor, -signal.SIGKILL).stdout.split()
 
-        assert audit.verify_home(home).findings == [], name
+        assert audit.verify_home(home, Trust()).findings == [], name
         if not any(run.name == name for run in queries.list_runs(home, None)):
             assert model.calls == [], name
             continue

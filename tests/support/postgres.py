@@ -11,6 +11,7 @@ import psycopg
 
 from counterfoil.journal.sql import RUN_COLUMNS, SqlTransaction, run_row
 from counterfoil.journal.sqlite_schema import MIGRATIONS
+from counterfoil.model.state import Balance
 from tests.support.requirements import require
 
 
@@ -25,6 +26,12 @@ class _Transaction(SqlTransaction):
     def lock_run(self, run_id):
         rows = self.execute(f"SELECT {RUN_COLUMNS} FROM runs WHERE id = ? FOR UPDATE", (run_id,))
         return run_row(rows[0]) if rows else None
+
+    def lock_account(self, account):
+        self.execute("INSERT INTO accounts VALUES (?, 0, 0) ON CONFLICT DO NOTHING", (account,))
+        return Balance(
+            *self.execute("SELECT spent, reserved FROM accounts WHERE id = ? FOR UPDATE", (account,))[0]
+        )
 
     def next_position(self):
         return self.execute("SELECT nextval('positions')")[0][0]
@@ -46,7 +53,7 @@ class PostgresStore:
     def reset(self):
         with self.write() as transaction:
             transaction.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE SEQUENCE positions")
-            for statement in MIGRATIONS[0]:
+            for statement in (statement for migration in MIGRATIONS for statement in migration):
                 transaction.execute(statement.replace("BLOB", "BYTEA").replace("INTEGER", "BIGINT"))
 
     @contextmanager

@@ -1,6 +1,7 @@
 """What some tests need from outside. Without it they skip, except where skipping is forbidden."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,15 @@ def outside_data(relative):
     folder = os.environ.get("COUNTERFOIL_TEST_DATA")
     require(folder and Path(folder, relative).exists(), f"COUNTERFOIL_TEST_DATA does not hold {relative}")
     return Path(folder, relative)
+
+
+def oidc_provider_package():
+    package = PROJECT / ".tools/node_modules/oidc-provider/lib/index.js"
+    require(
+        package.exists() and shutil.which("node"),
+        "oidc-provider is not installed; `make clients` installs it",
+    )
+    return package
 
 
 def claude_program():

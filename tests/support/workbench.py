@@ -4,6 +4,8 @@ import itertools
 import random
 
 from counterfoil.ambient import Ambient
+from counterfoil.evidence.authority import issuing
+from counterfoil.evidence.authority.scopes import ArgumentLimit
 from counterfoil.evidence.keys import SigningKey
 from counterfoil.gate.attempts import Attempts
 from counterfoil.gate.gate import Gate
@@ -16,13 +18,15 @@ from counterfoil.model.entries import AttemptStarted, RunStarted
 from counterfoil.model.pricing import InputBound, Price, Rates, Usage
 from counterfoil.records import queries
 
+START_US = 1_700_000_000_000_000
+PERSON = SigningKey(bytes(range(1, 33)))
 KEY = SigningKey(bytes(range(32)))
 # 1,000 nanodollars a token in, and 10,000 out.
 PRICE = Price((Rates(10**9, 10**8, 2 * 10**9, 4 * 10**9, 10**10),), "test")
 
 
 def fixed_ambient(seed=0):
-    clock = itertools.count(1_800_000_000_000_000, 1000)
+    clock = itertools.count(START_US, 1000)
     return Ambient(lambda: next(clock), random.Random(seed).randbytes)
 
 
@@ -33,10 +37,10 @@ class Workbench:
         self.journal = Journal(store, key, Masker(), fixed_ambient(seed))
         self.gate, self.attempts = Gate(self.journal), Attempts(self.journal, self.leases)
 
-    def start(self, budget=None, name=None, interactive=False):
+    def start(self, budget=None, name=None, interactive=False, grant=None):
         attempt = AttemptStarted(budget=budget, gateway=True, interactive=interactive)
         command = {"command": Content(b'{"argv":["agent"]}')}
-        return self.attempts.start(StartRun(RunStarted("agent", name), attempt, command))
+        return self.attempts.start(StartRun(RunStarted("agent", name), attempt, command, grant))
 
     def tool(self, name="Bash", arguments=b'{"command":"ls"}', **fields):
         fields = {"id": self.journal.ambient.new_id(8), "origin": "hook", "kind": "tool_call"} | fields
@@ -58,9 +62,9 @@ class Workbench:
     def load(self, lease):
         return queries.load_run(self.store, self.leases, lease.run)
 
-    def sample_run(self, name="sample"):
+    def sample_run(self, name="sample", grant=None):
         """A finished run with a model call, a tool call, binary content and a call left in doubt."""
-        lease = self.start(budget=10**9, name=name)
+        lease = self.start(budget=10**9, name=name, grant=grant)
         self.gate.settle(lease.run, self.gate.admit(lease, self.model_call()).step, used(50, 20))
         self.gate.settle(lease.run, self.gate.admit(lease, self.tool()).step, done("refunded 1200.00 \x1b é"))
         self.gate.admit(lease, self.tool("Upload", b"\xff\x00\xfe"))
@@ -74,3 +78,15 @@ def done(output="fine"):
 
 def used(input_tokens, output_tokens):
     return Outcome(status="ok", metering=Metering(usage=Usage(input=input_tokens, output=output_tokens)))
+
+
+def make_grant(parent=None, seed=1, login=None, **terms):
+    """A grant from the person, or beneath `parent`, that holds at the workbench's time."""
+    ambient = fixed_ambient(1000 + seed)
+    if parent is not None:
+        return issuing.delegate(parent, issuing.Terms("delegate", **terms), ambient)
+    return issuing.issue(PERSON, login, issuing.Terms("agent", **{"expires_s": 2**32} | terms), ambient)
+
+
+def at_most(tool, argument, amount):
+    return ArgumentLimit(tool, argument, {"constraint_type": "range", "max": str(amount)})

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from counterfoil.home import Home
 from counterfoil.model.errors import Error
-from counterfoil.records.export import export_bundle
+from counterfoil.records import witnessing
+from counterfoil.records.export import ExportOptions, export_stored
 from counterfoil.records.writing import open_for_writing
 
 
@@ -23,7 +24,8 @@ def clean_up(run_id: str, scratch: str, export: str | None = None) -> None:
     with contextlib.suppress(Error), open_for_writing(home) as opened:
         opened.attempts.recover(run_id)
         if export is not None:
-            export_bundle(opened.journal.store, opened.journal.key, run_id, Path(export))
+            export_stored(home, opened.journal.store, run_id, ExportOptions(Path(export)))
+        witnessing.submit_in_background(opened.journal.store)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from counterfoil.capture.recorder import Recorder
 from counterfoil.model.errors import BadInput, Error, LimitExceeded
 
 BODY_BYTES_MAX = 128 * 2**20
+PATIENCE_S = 120.0
 _BACKLOG = 1024
 
 # The library would log a traceback, onto the agent's terminal, for each malformed request.
@@ -31,18 +32,17 @@ class Exchange:
 
     def hang_up(self, *, run_is_ending: bool = False) -> None:
         self._hung_up = True
-        if run_is_ending:
-            self._patient = False
-        if self._scope is not None and not self._patient and not self._scope.expired():
-            self._scope.reschedule(0)
+        self._patient &= not run_is_ending
+        if self._scope is not None and not self._scope.expired():
+            self._scope.reschedule(asyncio.get_running_loop().time() + (PATIENCE_S if self._patient else 0))
 
     @asynccontextmanager
     async def while_connected(self, *, patient: bool = False) -> AsyncIterator[None]:
-        """Raises HungUp out of the block. A patient block outlasts its client, but not the run."""
+        """Raises HungUp out of the block. A patient block outlasts its client for a while, but not the run."""
         if self._hung_up and not patient:
             raise HungUp
         try:
-            async with asyncio.timeout(None) as scope:
+            async with asyncio.timeout(PATIENCE_S if self._hung_up else None) as scope:
                 self._scope, self._patient = scope, patient
                 yield
         except TimeoutError:

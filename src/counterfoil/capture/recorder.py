@@ -27,7 +27,7 @@ class Recorder:
         self.lease, self.masker, self.ambient = lease, journal.masker, journal.ambient
         self.failure: Error | None = None
         self.failed = asyncio.Event()
-        self.budget_stopped = asyncio.Event()
+        self.gate_stopped = asyncio.Event()
         self._gate, self._attempts, self._tell = Gate(journal), attempts, tell
         self._told: set[str] = set()
         self._thread = ThreadPoolExecutor(1, "journal")
@@ -51,7 +51,7 @@ class Recorder:
             raise self.failure
         decision = await self._commit(self._gate.admit, self.lease, request)
         if isinstance(decision, Refused) and decision.stop is not None:
-            self.budget_stopped.set()
+            self.gate_stopped.set()
         return decision
 
     async def settle(self, step: int, outcome: Outcome) -> None:
@@ -71,6 +71,9 @@ class Recorder:
 
     async def stop(self, reason: StopReason) -> None:
         await self._commit(self._attempts.stop, self.lease, reason)
+
+    async def recover_abandoned(self) -> None:
+        await self._commit(self._attempts.recover_abandoned)
 
     async def is_stopped(self) -> bool:
         return await self._commit(self._attempts.is_stopped, self.lease)

@@ -10,18 +10,22 @@ from typing import NamedTuple
 from counterfoil import jsonio
 from counterfoil.capture.drivers.driver import Driver, Invocation
 from counterfoil.capture.drivers.selection import select_driver
+from counterfoil.capture.gateway.destinations import Destination
+from counterfoil.capture.gateway.gateway import is_gateway
 from counterfoil.capture.process.agent_process import AgentProcess, own_module
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.supervisor import AgentExit, Limits, Supervisor
+from counterfoil.evidence.authority import scopes
+from counterfoil.evidence.authority.issuing import Grant
 from counterfoil.gate.requests import Lease, StartRun
 from counterfoil.home import Home, write_failure
 from counterfoil.model.content import Content
 from counterfoil.model.entries import AttemptStarted, RunStarted
-from counterfoil.model.errors import Error
+from counterfoil.model.errors import CannotSupervise, Error
 from counterfoil.model.state import Run
-from counterfoil.model.vocabulary import StopKind
 from counterfoil.prices.book import PriceBook
-from counterfoil.records.export import check_writable, export_bundle
+from counterfoil.records import witnessing
+from counterfoil.records.export import ExportOptions, check_writable, export_stored
 from counterfoil.records.writing import OpenHome, open_for_writing
 
 EXIT_STOPPED = 124
@@ -36,6 +40,7 @@ class RunOptions(NamedTuple):
     driver: str | None = None
     prices_file: Path | None = None
     export: Path | None = None
+    grant: Grant | None = None
 
 
 class Ending(NamedTuple):
@@ -50,8 +55,10 @@ class Ending(NamedTuple):
 def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None]) -> Ending:
     """Raises Error only before the agent has started."""
     driver = select_driver(options.invocation, options.driver)
+    if options.grant is not None:
+        _require_enforceable(options.grant, driver)
     if options.export is not None:
-        check_writable(options.export)
+        check_writable(home, options.export)
     price_files = [home.prices_file] if home.prices_file.exists() else []
     prices = PriceBook(price_files + ([options.prices_file] if options.prices_file else []))
     try:
@@ -61,6 +68,8 @@ def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None])
     with scratch, open_for_writing(home) as opened:
         opened.journal.masker.learn_environment(driver.environment)
         opened.journal.masker.learn_environment(options.invocation.environment)
+        if options.grant is not None:
+            opened.journal.masker.learn(options.grant.secret_key, "grant-key")
         for notice in driver.notices:
             tell(notice)
         # A full-screen agent owns the terminal, so what comes up meanwhile is told afterwards.
@@ -84,7 +93,7 @@ async def _run(
     destinations = driver.destinations() if options.invocation.gateway else {}
     agent = AgentProcess(opened.journal.ambient.new_id())
     try:
-        lease = opened.attempts.start(_start_request(options, driver))
+        lease = opened.attempts.start(_start_request(options, driver, destinations))
         recorder = Recorder(opened.journal, opened.attempts, lease, tell)
         export = [str(options.export.absolute())] if options.export else []
         if_orphaned = own_module("counterfoil.capture.aftermath", lease.run, str(scratch), *export)
@@ -97,10 +106,22 @@ async def _run(
     # Still inside the loop, whose handlers keep a second TERM from cutting the export short.
     ending = _close(opened, lease, agent_exit, recorder.failure, options.export)
     agent.release()
+    witnessing.submit_in_background(opened.journal.store)
     return ending
 
 
-def _start_request(options: RunOptions, driver: Driver) -> StartRun:
+def _require_enforceable(grant: Grant, driver: Driver) -> None:
+    chain = grant.judged()
+    if not driver.hooked and any(scopes.limits_tools(judged.grants) for judged in chain):
+        raise CannotSupervise(
+            "The grant limits tools, and this agent's tool calls are seen only after they have run. "
+            "Use Claude Code with its hooks, or a grant with no --tool and no --limit."
+        )
+    if driver.invocation.has_budget and not driver.invocation.gateway:
+        raise CannotSupervise("The grant caps spend, which only the gateway can meter. Drop --no-gateway.")
+
+
+def _start_request(options: RunOptions, driver: Driver, destinations: dict[str, Destination]) -> StartRun:
     invocation = options.invocation
     parent = invocation.environment.get("COUNTERFOIL_RUN", "")
     command = {"argv": list(invocation.argv), "folder": str(invocation.folder)}
@@ -109,6 +130,8 @@ def _start_request(options: RunOptions, driver: Driver) -> StartRun:
         RunStarted(agent, options.name, parent if _RUN_ID.fullmatch(parent) else None),
         AttemptStarted(*options.limits, invocation.gateway, driver.hooked, driver.interactive),
         {"command": Content(jsonio.dumps(command))},
+        options.grant,
+        behind_parent=bool(destinations) and all(is_gateway(each.address) for each in destinations.values()),
     )
 
 
@@ -123,12 +146,13 @@ def _close(
         problems = problems or [problem]
     if export is not None:
         try:
-            export_bundle(opened.journal.store, opened.journal.key, lease.run, export)
+            export_stored(opened.home, opened.journal.store, lease.run, ExportOptions(export))
             exported = True
         except Error as problem:
             problems.append(problem)
     if problems or run is None or agent_exit.code is None:
         return Ending(run, EXIT_OUR_FAILURE, problems, exported)
-    stopped = run.stop is not None and run.stop.kind != StopKind.FAULT
+    # After Ctrl-C the agent's own code stands, unless it would pass for success.
+    stopped = run.stop is not None or (run.stop_reason is not None and agent_exit.code == 0)
     problems = [agent_exit.cannot_start] if agent_exit.cannot_start else []
     return Ending(run, EXIT_STOPPED if stopped else agent_exit.code, problems, exported)

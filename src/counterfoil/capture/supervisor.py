@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +47,7 @@ class Supervisor:
         self._recorder, self._driver, self._agent, self._limits = recorder, driver, agent, limits
         self._listener = Listener(recorder)
         self._upstream = Upstream(driver.environment)
+        self._trail = ToolTrail(recorder, hooks_expected=driver.hooked)
         self._signalled: asyncio.Future[StopReason] = asyncio.get_running_loop().create_future()
         self._interrupted = False
         self._forwarding: set[asyncio.Task[None]] = set()
@@ -66,6 +67,8 @@ class Supervisor:
                 await self._agent.start(command, if_orphaned)
                 await self._run_to_end()
         except CannotStart as problem:
+            with contextlib.suppress(Error):
+                await self._recorder.note(Origin.SUPERVISOR, NoteCode.CANNOT_START, {})
             return AgentExit(problem.exit_code, cannot_start=problem)
         except OSError as cause:
             self._recorder.fail(
@@ -82,25 +85,26 @@ class Supervisor:
     ) -> Command:
         recorder, driver = self._recorder, self._driver
         address = await self._listener.start()
-        trail = ToolTrail(recorder, hooks_expected=driver.hooked)
         variables: dict[str, str] = {}
         if destinations:
             # The price table loads while the agent does.
             ready = asyncio.get_running_loop().run_in_executor(None, prices.warm_up)
             context = Context(
-                recorder, self._upstream, prices, ready, driver, trail, self._limits.budget is not None
+                recorder, self._upstream, prices, ready, driver, self._trail, driver.invocation.has_budget
             )
             front_door = gateway.Gateway(context, destinations)
             self._listener.routes[gateway.ROUTE] = front_door.serve
             variables = front_door.variables(address)
-        return driver.launch(Wiring(recorder, trail, address, self._listener.routes, variables, scratch))
+        return driver.launch(
+            Wiring(recorder, self._trail, address, self._listener.routes, variables, scratch)
+        )
 
     async def _run_to_end(self) -> None:
         timeout = asyncio.create_task(self._timeout())
         watches: list[asyncio.Future[Any]] = [
             timeout,
             asyncio.create_task(self._recorder.failed.wait()),
-            asyncio.create_task(self._budget_stop()),
+            asyncio.create_task(self._gate_stop()),
         ]
         endings: list[asyncio.Future[Any]] = [self._agent.exited, self._signalled]
         await asyncio.wait(endings + watches, return_when=asyncio.FIRST_COMPLETED)
@@ -129,14 +133,14 @@ class Supervisor:
         aggregate = Aggregate("ms", round((time.monotonic() - started) * 1000), limit_ms, "run")
         return StopReason(StopKind.TIME, "timeout", retryable=True, aggregate=aggregate)
 
-    async def _budget_stop(self) -> None:
-        """Returns when a spent budget should end the agent. An interactive session stays open."""
+    async def _gate_stop(self) -> None:
+        """Returns when a stop by the gate should end the agent. An interactive session stays open."""
         if self._driver.interactive:
             await asyncio.Future()
         with contextlib.suppress(Error):
             while True:
-                await self._recorder.budget_stopped.wait()
-                self._recorder.budget_stopped.clear()
+                await self._recorder.gate_stopped.wait()
+                self._recorder.gate_stopped.clear()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._listener.wait_until_idle(), PAID_CALLS_GRACE_S)
                 await asyncio.sleep(EXIT_GRACE_S)
@@ -149,30 +153,31 @@ class Supervisor:
         await self._upstream.close()
         with contextlib.suppress(Error):
             await self._driver.finish()
+            await self._trail.finish()
         if (failure := self._recorder.failure) is not None:
             with contextlib.suppress(Error):
                 await self._recorder.stop(StopReason(StopKind.FAULT, failure.code, retryable=True))
 
     def _catch_signals(self) -> None:
-        handlers: dict[signal.Signals, Callable[[signal.Signals], None]] = {
-            signal.SIGTERM: self._cancel,
-            signal.SIGHUP: self._cancel,
-            signal.SIGINT: self._pass_on,
-            signal.SIGQUIT: self._pass_on,
-        }
-        for number, handler in handlers.items():
+        def heeded(number: signal.Signals) -> bool:
             # A signal that is ignored, as under nohup, stays so.
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, handler, number)
+            return signal.getsignal(number) != signal.SIG_IGN
+
+        loop = asyncio.get_running_loop()
+        for number in filter(heeded, (signal.SIGTERM, signal.SIGHUP)):
+            loop.add_signal_handler(number, self._cancel, number)
+        terminal.watch_keyboard_signals(
+            [number for number in (signal.SIGINT, signal.SIGQUIT) if heeded(number)], self._pass_on
+        )
 
     def _cancel(self, number: signal.Signals) -> None:
         if not self._signalled.done():
             self._signalled.set_result(StopReason(StopKind.CANCEL, number.name.lower(), retryable=True))
 
-    def _pass_on(self, number: signal.Signals) -> None:
-        """What Ctrl-C means is the agent's to decide."""
+    def _pass_on(self, number: int, from_terminal: bool) -> None:
+        """What Ctrl-C means is the agent's to decide. The terminal has sent it there too."""
         self._interrupted |= number == signal.SIGINT
-        if not terminal.in_foreground():
+        if not from_terminal:
             task = asyncio.create_task(self._agent.signal(number))
             self._forwarding.add(task)
             task.add_done_callback(self._forwarding.discard)

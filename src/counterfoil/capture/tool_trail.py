@@ -50,10 +50,17 @@ class ToolTrail:
         # Some models reuse ids, and then only the last result is the new one.
         for result in {result.call_id: result for result in results}.values():
             if (asked := self._asked.pop(result.call_id, None)) is not None:
-                await self._report(asked, result)
+                output = {"output": Content(jsonio.dumps(result.content))}
+                status = StepStatus.ERROR if result.failed else StepStatus.OK
+                await self._report(result.call_id, asked, Outcome(status=status, contents=output))
 
-    async def _report(self, asked: _Asked, result: ToolResult) -> None:
-        use = asked.reply.tool_uses().get(result.call_id, ToolUse("unknown", None))
+    async def finish(self) -> None:
+        """With no hook to say otherwise, a call that the agent was given and never answered may have run."""
+        for call_id, asked in self._asked.items() if not self._hooks_expected else ():
+            await self._report(call_id, asked, Outcome(status=StepStatus.IN_DOUBT, code="no_result"))
+
+    async def _report(self, call_id: str, asked: _Asked, outcome: Outcome) -> None:
+        use = asked.reply.tool_uses().get(call_id, ToolUse("unknown", None))
         request = StepRequest(
             id=self._recorder.new_id(),
             origin=Origin.GATEWAY,
@@ -62,12 +69,10 @@ class ToolTrail:
             parent=asked.place.parent,
             subagent=asked.place.subagent,
             caused_by=asked.step,
-            call_id=result.call_id,
+            call_id=call_id,
             at=asked.time,
             contents={"input": Content(jsonio.dumps(use.arguments))},
         )
-        status = StepStatus.ERROR if result.failed else StepStatus.OK
-        outcome = Outcome(status=status, contents={"output": Content(jsonio.dumps(result.content))})
         step = await self._recorder.report(request, outcome)
         if self._hooks_expected:
             await self._recorder.note(Origin.GATEWAY, NoteCode.HOOK_GAP, {}, step)

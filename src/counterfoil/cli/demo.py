@@ -13,7 +13,7 @@ import click
     help="Keep the demo's home here.",
 )
 def demo(keep: Path | None) -> None:
-    """Watch a scripted agent be recorded, stopped at its budget, and a forged record caught.
+    """Take a tour with a scripted agent.
 
     It works offline, needs no key, and leaves your own home alone.
 

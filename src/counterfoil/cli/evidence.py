@@ -1,4 +1,4 @@
-"""`counterfoil export`, `counterfoil verify` and `counterfoil key`."""
+"""`counterfoil export`, `counterfoil import` and `counterfoil vectors`."""
 
 import shlex
 import sys
@@ -6,91 +6,153 @@ from pathlib import Path
 
 import click
 
-from counterfoil.cli import output
+from counterfoil.cli import output, values
 from counterfoil.home import Home
+from counterfoil.model.words import counted
 
-EXIT_NOT_INTACT = 1
+_GUESSABLE = (
+    "Its digests are salted, except each step_key, from which a call's argument names can be guessed."
+)
+_GUESSABLE_IMPORTED = (
+    "behalf's digests are not salted, so a short argument or result can be guessed from them."
+)
 
 
 @click.command()
-@click.argument("reference", metavar="RUN")
+@click.argument("reference", metavar="[RUN]", required=False)
+@click.option("-o", "--output", "path", type=values.FILE, metavar="FILE", help="The file, or - for stdout.")
 @click.option(
-    "-o",
-    "--output",
-    "path",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="The file, or - for stdout.",
+    "--format", type=click.Choice(["bundle", "behalf"]), default="bundle", help="The file's format."
 )
+@click.option("--no-content", is_flag=True, help="Share the proof without prompts, arguments or results.")
 @click.option(
-    "--format", type=click.Choice(["bundle"]), default="bundle", expose_value=False, help="The file's format."
+    "--since", type=values.start_of_period, metavar="TIME", help="Export every run from 2026-10-01, 30d…"
 )
+@click.option("--until", type=values.end_of_period, metavar="TIME", help="…to this time. A date is included.")
+@click.option(
+    "--withhold", multiple=True, metavar="RUN", help="List this run in the period, and leave it out."
+)
+@click.option("--head-key", type=values.FILE, metavar="FILE", help="Sign the file's head with this key.")
 @output.json_option
-def export(reference: str, path: Path | None, as_json: bool) -> None:
-    """Write a run to one file, which verifies without this machine.
+def export(
+    reference: str | None,
+    path: Path | None,
+    format: str,
+    no_content: bool,
+    since: int | None,
+    until: int | None,
+    withhold: tuple[str, ...],
+    head_key: Path | None,
+    as_json: bool,
+) -> None:
+    """Write a run, or a whole period, to one file.
+
+    The file verifies without this machine.
 
     \b
     Example:
       counterfoil export last -o run.cf
+      counterfoil export --since 2026-10-01 --until 2026-12-31 --no-content -o quarter.cf
     """
-    from counterfoil.records.export import STANDARD_OUTPUT, export_run
+    from counterfoil.evidence.keys import read_key
+    from counterfoil.records.export import STANDARD_OUTPUT, ExportOptions, export_run
+    from counterfoil.records.period_export import Period, export_period
 
+    of_period = since is not None or until is not None
+    if (
+        of_period == (reference is not None)
+        or (withhold and not of_period)
+        or (of_period and format != "bundle")
+    ):
+        raise click.UsageError(
+            "Name one RUN, or else a period with --since and --until. A period is always a bundle."
+        )
     path = path or STANDARD_OUTPUT
     if path == STANDARD_OUTPUT and (as_json or sys.stdout.isatty()):
         raise click.UsageError("Name a file to write, as in -o run.cf.")
-    run_id = export_run(Home.locate(), reference, path)
-    if as_json:
-        output.document({"run": run_id, "path": str(path), "format": "bundle"})
-    elif path != STANDARD_OUTPUT:
-        output.notice(
-            f"Wrote run {run_id[:8]}, content included. Next: counterfoil verify {shlex.quote(str(path))}"
+    options = ExportOptions(path, format, not no_content, read_key(head_key) if head_key else None)
+    holds = "without content" if no_content else "with content"
+    document: dict[str, object]
+    if reference is None:
+        manifest = export_period(Home.locate(), Period(since or 0, until, withhold), options)
+        document, said = (
+            {"manifest": manifest},
+            f"Wrote a period of {counted(len(manifest), 'run')}, {holds}.",
         )
+    else:
+        run = export_run(Home.locate(), reference, options)
+        said = f"Wrote run {run.id[:8]}, {holds}."
+        if format == "behalf":
+            said = f"Wrote the receipts of run {run.id[:8]}. {_GUESSABLE_IMPORTED if run.imported else _GUESSABLE}"
+        document = {"run": run.id}
+    if as_json:
+        output.document(document | {"path": str(path), "format": format})
+    elif path != STANDARD_OUTPUT:
+        output.notice(f"{said} Next: counterfoil verify {shlex.quote(str(path))}")
 
 
-@click.command()
-@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.command("import")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=values.FILE)
 @output.json_option
-def verify(file: Path | None, as_json: bool) -> int:
-    """Check a bundle, or with no FILE every run in the home.
-
-    It exits with 0 if all is intact, 1 if something was changed, and 2 if it cannot be read.
+def import_(paths: tuple[Path, ...], as_json: bool) -> int:
+    """Bring behalf exports into the home. A file is verified first, and importing it again adds nothing.
 
     \b
     Example:
-      counterfoil verify run.cf
+      counterfoil import run_c71e.jsonl
     """
-    from counterfoil.views import documents, verdict
+    from counterfoil.records.importing import Imported, Skipped, import_files
+    from counterfoil.views import text
 
-    if file is None:
-        from counterfoil.records.audit import verify_home
-
-        report = verify_home(Home.locate())
-    else:
-        from counterfoil.evidence.bundle_reader import check_bundle
-
-        report = check_bundle(Path("/dev/stdin") if file == Path("-") else file).report
+    results = import_files(Home.locate(), paths)
+    done = [result for result in results if isinstance(result, Imported)]
+    skipped = [result for result in results if isinstance(result, Skipped)]
+    for result in skipped:
+        output.notice(f"Skipped: {result.reason}")
     if as_json:
-        output.document(documents.report_document(report))
-    else:
-        output.lines(verdict.render(report, is_file=file is not None))
-    for finding in report.findings:
-        click.echo(verdict.machine_line(finding), err=True)
-    return EXIT_NOT_INTACT if report.findings else 0
+        listed = [{"path": str(result.path), "reason": result.reason} for result in skipped]
+        output.document({"runs": list(dict.fromkeys(result.run for result in done)), "skipped": listed})
+    for each in done if not as_json else ():
+        broken = f", {each.broken_chains:,} with a broken chain of delegation" if each.broken_chains else ""
+        state = (
+            f"is run {each.run[:8]}: {counted(each.receipts, 'receipt')}{broken}"
+            if each.is_new
+            else f"is already run {each.run[:8]}"
+        )
+        output.lines([text.line(f"{each.path} {state}.")])
+    return output.EXIT_UNUSABLE if skipped else 0
 
 
 @click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 @output.json_option
-def key(as_json: bool) -> None:
-    """Print the id of the key that signs this home's runs.
+def vectors(folder: Path, as_json: bool) -> None:
+    """Write test vectors in behalf's format.
+
+    They are two runs of one support-desk session and a tiny export: the same to the byte each time,
+    and signed with keys that are public.
 
     \b
     Example:
-      counterfoil key
+      counterfoil vectors samples && counterfoil why samples/run_c71e.jsonl:31
     """
-    from counterfoil.records.writing import signing_key
+    from counterfoil import files
+    from counterfoil.demo import desk
+    from counterfoil.evidence.behalf.vectors import Call, export_of
 
-    public = signing_key(Home.locate()).public
+    sound, costly = (
+        [Call(*call, desk.risk_of(call[0])) for call in desk.play(first)]
+        for first in (desk.SMALL_ORDER, desk.LARGE_ORDER)
+    )
+    exports = {
+        "run_9f2a.jsonl": export_of("run_9f2a", sound, last_hop_signed=True),
+        "run_c71e.jsonl": export_of("run_c71e", costly, last_hop_signed=False),
+        "tiny.jsonl": export_of("run_tiny", sound[:3], last_hop_signed=True, separate_head=True),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in exports.items():
+        files.write_private(folder / name, data)
     if as_json:
-        output.document({"id": public.id, "public_key": public.text})
+        output.document({"files": [str(folder / name) for name in exports]})
     else:
-        output.lines([public.id])
+        output.notice(f"Wrote {', '.join(exports)} in {folder}.")

@@ -7,10 +7,9 @@ import sys
 import click
 
 import counterfoil
-from counterfoil.cli import budget, demo, evidence, output, run, runs
+from counterfoil.cli import budget, demo, erase, evidence, grants, keys, log, login, output, run, runs, verify
 from counterfoil.model.errors import Error
 
-EXIT_UNUSABLE = 2
 EXIT_INTERRUPTED = 130
 
 
@@ -28,14 +27,10 @@ def commands() -> None:
 
 
 for _command in (
-    run.run,
-    runs.runs,
-    runs.show,
-    evidence.export,
-    evidence.verify,
-    evidence.key,
-    budget.budget,
-    demo.demo,
+    *(run.run, runs.runs, runs.show, budget.budget, demo.demo),
+    *(evidence.export, evidence.import_, evidence.vectors, verify.verify, keys.key, log.log, log.witness),
+    *(grants.grant, grants.delegate, grants.inspect, grants.revoke, grants.why, login.login, login.logout),
+    *(erase.erase, erase.retention),
 ):
     commands.add_command(_command)
 
@@ -53,7 +48,7 @@ def main() -> None:
         sys.exit(EXIT_INTERRUPTED)
     except Error as error:
         output.problem(error)
-        sys.exit(EXIT_UNUSABLE)
+        sys.exit(output.EXIT_UNUSABLE)
     except OSError as cause:
         output.problem(
             Error(
@@ -62,4 +57,4 @@ def main() -> None:
         )
         # Otherwise Python would fail again, with a traceback, as it flushes on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(EXIT_UNUSABLE)
+        sys.exit(output.EXIT_UNUSABLE)

@@ -12,6 +12,8 @@ import click
 from counterfoil.model.errors import Error
 from counterfoil.views import text
 
+EXIT_CHECK_FAILED = 1
+EXIT_UNUSABLE = 2
 _COLUMNS_MAX = 140
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -28,7 +30,7 @@ def lines(rendered: Iterable[str]) -> None:
 
 def document(value: object) -> None:
     # ASCII only, so that no control code of an agent's reaches a terminal this way either.
-    click.echo(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
+    click.echo(json.dumps(value, indent=2, default=str).replace("\x7f", "\\u007f"))
 
 
 def status_lines(rendered: Iterable[str]) -> None:

@@ -8,15 +8,18 @@ import click
 from counterfoil.cli import output, values
 from counterfoil.model.errors import Error
 
-_FILE = click.Path(path_type=Path)
-
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--budget", type=values.dollars, metavar="USD", help="The most that model calls may cost.")
 @click.option("--timeout", type=values.milliseconds, metavar="TIME", help="End the agent after 90s, 30m, 2h…")
+@click.option(
+    "--grant", type=values.FILE, envvar="COUNTERFOIL_GRANT", metavar="FILE", help="Act under this grant."
+)
 @click.option("--name", metavar="NAME", help="A label to find the run by.")
-@click.option("--export", type=_FILE, metavar="FILE", help="Write the run's bundle here, however it ends.")
-@click.option("--prices", type=_FILE, metavar="FILE", help="Your own model prices, as shown above.")
+@click.option(
+    "--export", type=values.FILE, metavar="FILE", help="Write the run's bundle here, however it ends."
+)
+@click.option("--prices", type=values.FILE, metavar="FILE", help="Your own model prices, as shown above.")
 @click.option(
     "--driver", type=click.Choice(["claude-code", "command"]), help="For an agent behind a wrapper script."
 )
@@ -27,6 +30,7 @@ def run(
     command: tuple[str, ...],
     budget: int | None,
     timeout: int | None,
+    grant: Path | None,
     name: str | None,
     export: Path | None,
     prices: Path | None,
@@ -59,20 +63,22 @@ def run(
     from counterfoil.capture.drivers.driver import Invocation
     from counterfoil.capture.supervised_run import EXIT_OUR_FAILURE, RunOptions, run_supervised
     from counterfoil.capture.supervisor import Limits
+    from counterfoil.evidence.authority.issuing import read_grant
     from counterfoil.home import Home
     from counterfoil.views import farewell
 
-    invocation = Invocation(
-        argv=command,
-        environment=dict(os.environ),
-        folder=Path.cwd(),
-        has_budget=budget is not None,
-        gateway=not no_gateway,
-        hooks=not no_hooks,
-        on_terminal=os.isatty(0) and os.isatty(1),
-    )
-    options = RunOptions(invocation, Limits(budget, timeout), name, driver, prices, export)
     try:
+        authority = read_grant(grant) if grant else None
+        invocation = Invocation(
+            argv=command,
+            environment=dict(os.environ) | ({"COUNTERFOIL_GRANT": str(grant.absolute())} if grant else {}),
+            folder=Path.cwd(),
+            has_budget=budget is not None or (authority is not None and authority.caps_spend()),
+            gateway=not no_gateway,
+            hooks=not no_hooks,
+            on_terminal=os.isatty(0) and os.isatty(1),
+        )
+        options = RunOptions(invocation, Limits(budget, timeout), name, driver, prices, export, authority)
         ending = run_supervised(Home.locate(), options, output.notice)
     except Error as error:
         output.problem(error)

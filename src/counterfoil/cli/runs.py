@@ -1,15 +1,11 @@
 """`counterfoil runs` and `counterfoil show`."""
 
-import re
-
 import click
 
-from counterfoil.cli import output
+from counterfoil.cli import output, values
 from counterfoil.home import Home
-from counterfoil.model.errors import RunNotFound
 
 _ROWS_BY_DEFAULT = 50
-_STEP_REFERENCE = re.compile(r"(.+):(\d{1,18})", re.ASCII)
 
 
 @click.command()
@@ -48,38 +44,37 @@ def runs(everything: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("reference", metavar="RUN[:INDEX]", default="last")
 @output.json_option
-def show(reference: str, as_json: bool) -> None:
+def show(reference: str, as_json: bool) -> int:
     """Show a run as a timeline, or one of its steps in full.
 
-    RUN is an id, the start of one, a name, `last`, or a bundle file.
+    RUN is an id, the start of one, a name, `last`, or an exported file.
 
     \b
     Example:
       counterfoil show last
       counterfoil show last:3
     """
-    from counterfoil.records.queries import open_recorded
+    from counterfoil.records.queries import step_of
+    from counterfoil.records.recorded import open_recorded
     from counterfoil.views import documents, step, timeline
 
-    of_step = _STEP_REFERENCE.fullmatch(reference)
-    with open_recorded(Home.locate(), of_step[1] if of_step else reference) as recorded:
+    name, index = values.run_and_step(reference)
+    with open_recorded(Home.locate(), name) as recorded:
         run, read = recorded.run, recorded.content
-        if recorded.findings:
-            output.notice(
-                "This file is not intact, and only its sound part is shown. `counterfoil verify` says why."
-            )
-        if of_step is None:
-            if as_json:
-                output.document(documents.run_document(run, recorded.status, read))
-            else:
-                output.lines(timeline.render(run, recorded.status, read, output.columns()))
-            return
-        if int(of_step[2]) >= len(run.steps):
-            has = f"Its steps are 0 to {len(run.steps) - 1}." if run.steps else "It has none."
-            raise RunNotFound(f"Run {run.id[:8]} has no step {of_step[2]}. {has}")
-        chosen = run.steps[int(of_step[2])]
-        receipt = None if chosen.receipt_seq is None else recorded.receipt(chosen.receipt_seq)
-        if as_json:
-            output.document(documents.step_document(run, chosen, read, receipt))
+        warning = (
+            ["✖ This file does not verify, so do not rely on what follows.", ""] if recorded.findings else []
+        )
+        if index is None and as_json:
+            output.document(documents.run_document(run, recorded.status, read))
+        elif index is None:
+            output.lines([*warning, *timeline.render(run, recorded.status, read, output.columns())])
         else:
-            output.lines(step.render(run, chosen, read, receipt))
+            chosen = step_of(run, index)
+            receipt = None if chosen.receipt_seq is None else recorded.receipt(chosen.receipt_seq)
+            if as_json:
+                output.document(documents.step_document(run, chosen, read, receipt))
+            else:
+                output.lines([*warning, *step.render(run, chosen, read, receipt)])
+    if recorded.findings:
+        output.notice("The file does not verify. `counterfoil verify` says why.")
+    return output.EXIT_CHECK_FAILED if recorded.findings else 0

@@ -52,6 +52,14 @@ class _Tour:
         _say("$ sed 's/is 120, not 80/is 80/' fix.cf > forged.cf")
         self._counterfoil("verify forged.cf", expect=1)
 
+        _heading("5. At a support desk, an agent refunded $1,200. Who allowed that?")
+        self._counterfoil("vectors desk")
+        self._counterfoil("why desk/run_c71e.jsonl:31")
+
+        _heading("6. Content can be erased for good, and the record still verifies.")
+        self._counterfoil('erase loop --matching "discount" --reason "pricing rules are private" --yes')
+        self._counterfoil("verify")
+
     def _counterfoil(self, typed: str, expect: int = 0) -> None:
         _say(f"$ counterfoil {typed}")
         words = [sys.executable if word == "python" else word for word in shlex.split(typed)]

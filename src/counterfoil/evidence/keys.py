@@ -1,6 +1,7 @@
 """Ed25519 keys. A key is named by its RFC 7638 thumbprint, as behalf names it."""
 
 import base64
+import contextlib
 import hashlib
 import re
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import nacl.exceptions
 import nacl.signing
 
-from counterfoil import files
+from counterfoil import files, jsonio
 from counterfoil.ambient import SYSTEM
 from counterfoil.model.errors import BadInput
 
@@ -21,24 +22,42 @@ _PEM = re.compile(
 )
 
 
-def _base64url(data: bytes) -> str:
+def to_base64url(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+
+def from_base64url(text: str) -> bytes:
+    """Raises ValueError unless `text` is the one spelling of its bytes."""
+    data = base64.urlsafe_b64decode(text + "==")
+    if to_base64url(data) != text:
+        raise ValueError("it is not unpadded base64url")
+    return data
 
 
 class PublicKey:
     def __init__(self, raw: bytes) -> None:
         self._key = nacl.signing.VerifyKey(raw)
-        self.text = _base64url(raw)
-        jwk = f'{{"crv":"Ed25519","kty":"OKP","x":"{self.text}"}}'
-        self.id = _base64url(hashlib.sha256(jwk.encode()).digest())
+        self.raw, self.text = raw, to_base64url(raw)
+        self.id = to_base64url(hashlib.sha256(jsonio.dumps(self.jwk())).digest())
 
     @classmethod
     def parse(cls, text: str) -> "PublicKey":
-        """Raises ValueError unless `text` is the one spelling of a key."""
-        key = cls(base64.urlsafe_b64decode(text + "="))
-        if key.text != text:
-            raise ValueError("not a public key in unpadded base64url")
-        return key
+        """Raises ValueError."""
+        return cls(from_base64url(text))
+
+    @classmethod
+    def from_jwk(cls, jwk: object) -> "PublicKey | None":
+        members = jsonio.as_object(jwk)
+        if (members.get("kty"), members.get("crv")) != ("OKP", "Ed25519"):
+            return None
+        try:
+            return cls.parse(jsonio.as_text(members.get("x")))
+        except ValueError:
+            return None
+
+    def jwk(self) -> dict[str, str]:
+        """Its members are in the order that the thumbprint needs."""
+        return {"crv": "Ed25519", "kty": "OKP", "x": self.text}
 
     def signed(self, message: bytes, signature: bytes) -> bool:
         if len(signature) != SIGNATURE_BYTES:
@@ -52,7 +71,7 @@ class PublicKey:
 
 class SigningKey:
     def __init__(self, seed: bytes) -> None:
-        self._key = nacl.signing.SigningKey(seed)
+        self.seed, self._key = seed, nacl.signing.SigningKey(seed)
         self.public = PublicKey(bytes(self._key.verify_key))
         self.id = self.public.id
 
@@ -75,9 +94,11 @@ def read_key(path: Path) -> SigningKey:
 def read_or_make_key(path: Path) -> SigningKey:
     """Of two first uses at once, one file wins and both read it."""
     if not path.exists():
-        try:
-            with files.staged(path, overwrite=False) as file:
-                file.write(f"{_SECRET_PREFIX}{SYSTEM.new_id(32)}\n".encode())
-        except FileExistsError:
-            pass
+        with contextlib.suppress(FileExistsError):
+            write_key(path, SigningKey(SYSTEM.random(32)), overwrite=False)
     return read_key(path)
+
+
+def write_key(path: Path, key: SigningKey, *, overwrite: bool) -> None:
+    with files.staged(path, overwrite=overwrite) as file:
+        file.write(f"{_SECRET_PREFIX}{key.seed.hex()}\n".encode())

@@ -2,18 +2,22 @@
 
 import codecs
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from counterfoil import jsonio
 from counterfoil.files import UTF16_MARKS
 from counterfoil.model.content import PAYLOAD_BYTES_MAX
 from counterfoil.model.errors import BadInput, LimitExceeded
 
 # The largest payload, if every byte of it needs a six-byte JSON escape.
 LINE_BYTES_MAX = 6 * PAYLOAD_BYTES_MAX + 4096
-_FIRST_LINE_BYTES_MAX = 2**20
+FIRST_LINE_BYTES_MAX = 16 * 2**20
+_BLOCK_BYTES = 2**20
 _GZIP_MARK = b"\x1f\x8b"
 
 
@@ -23,26 +27,65 @@ class NumberedLine(NamedTuple):
     terminated: bool
 
 
-def read_lines(path: Path) -> Iterator[NumberedLine]:
-    try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MARK) else file
-            number, limit = 0, _FIRST_LINE_BYTES_MAX
-            while raw := stream.readline(limit + 1):
-                number += 1
-                if len(raw) > limit:
-                    raise LimitExceeded(
-                        f"{path}, line {number}: longer than {limit >> 20} MiB, so this is no bundle."
+class LineFile:
+    """Its first line is read at once, so that the format can be told without opening it twice."""
+
+    def __init__(self, path: Path, stream: io.BufferedIOBase) -> None:
+        self.path, self._stream, self._number = path, stream, 0
+        first = next(self.lines(FIRST_LINE_BYTES_MAX), None)
+        if first is None:
+            raise BadInput(f"{path} is empty. Make an export with `counterfoil export RUN -o FILE`.")
+        self.first = first
+        self.format = jsonio.as_text((jsonio.loads_object(first.text) or {}).get("format"))
+
+    def lines(self, limit: int = LINE_BYTES_MAX) -> Iterator[NumberedLine]:
+        """The lines not yet read, without the empty ones."""
+        while raw := self._read(limit):
+            self._number += 1
+            if self._number == 1:
+                if raw.startswith(UTF16_MARKS):
+                    raise BadInput(
+                        f"{self.path} was saved as UTF-16. Get the original, or convert it back to UTF-8."
                     )
-                if number == 1:
-                    if raw.startswith(UTF16_MARKS):
-                        raise BadInput(
-                            f"{path} was saved as UTF-16. Get the original, or convert it back to UTF-8."
-                        )
-                    raw = raw.removeprefix(codecs.BOM_UTF8)
-                if text := raw.removesuffix(b"\n").removesuffix(b"\r"):
-                    limit = LINE_BYTES_MAX
-                    yield NumberedLine(number, text, raw.endswith(b"\n"))
+                raw = raw.removeprefix(codecs.BOM_UTF8)
+            if text := raw.removesuffix(b"\n").removesuffix(b"\r"):
+                yield NumberedLine(self._number, text, raw.endswith(b"\n"))
+
+    def blocks(self, line_limit: int) -> Iterator[bytes]:
+        """The rest of the file as it is, in blocks of whole lines."""
+        while True:
+            with _clear_errors(self.path):
+                block = self._stream.read(_BLOCK_BYTES)
+            if not block:
+                return
+            self._number += block.count(b"\n")
+            yield block + self._read(line_limit)
+            self._number += 1
+
+    def _read(self, limit: int) -> bytes:
+        with _clear_errors(self.path):
+            raw = self._stream.readline(limit + 1)
+        if len(raw) > limit:
+            raise LimitExceeded(
+                f"{self.path}, line {self._number + 1}: longer than {limit >> 20} MiB, so this is no export."
+            )
+        return raw
+
+
+@contextmanager
+def open_lines(path: Path) -> Iterator[LineFile]:
+    with _clear_errors(path):
+        file = path.open("rb")
+    with file:
+        with _clear_errors(path):
+            packed = file.peek(2).startswith(_GZIP_MARK)
+        yield LineFile(path, gzip.GzipFile(fileobj=file) if packed else file)
+
+
+@contextmanager
+def _clear_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
         raise BadInput(f"{path} is a damaged gzip file ({cause}). Get another copy.") from cause
     except OSError as cause:

@@ -4,27 +4,31 @@ import base64
 import binascii
 import hashlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ulid import ULID
 
+from counterfoil import jsonio
+from counterfoil.evidence.authority import chains
+from counterfoil.evidence.authority.chains import Judged
+from counterfoil.evidence.authority.tokens import holder_of
 from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.jsonio import JsonObject
-from counterfoil.model.entries import PayloadRef, SignedReceipt, StepSettled, encode
-from counterfoil.model.record import Record
+from counterfoil.model.entries import ContentErased, PayloadRef, SignedReceipt, StepSettled
 from counterfoil.model.state import Step
 from counterfoil.model.vocabulary import Kind, Origin, StepStatus
 
 PAYLOAD_TYPE = "application/vnd.behalf.receipt+json"
+ID_RANDOM_BYTES = 10
 _CONVENTIONS_VERSION = "1.29.0"
 # No policy ranks calls, so each is unclassified, under the digest of an empty policy.
-_RISK_CLASS = "unclassified"
 _RISK_POLICY_DIGEST = hashlib.sha256().hexdigest()
 _KIND_BY_STATUS: dict[str, str] = {StepStatus.IN_DOUBT: "orphan_intent", StepStatus.DENIED: "denial"}
 
 
-class Issue(Record, frozen=True):
-    """When, and as which of its key's receipts, a receipt is made."""
+class Issue(NamedTuple):
+    """The time of the action, and which of its key's receipts this is."""
 
     run: str
     time: int
@@ -32,8 +36,21 @@ class Issue(Record, frozen=True):
     randomness: bytes
 
 
+class Facts(NamedTuple):
+    kind: str
+    operation: JsonObject
+    slots: list[JsonObject]
+    surface: str = "cli"
+    risk: str = "unclassified"
+    kind_ext: str | None = None
+    intent_digest: str | None = None
+    step_key: str | None = None
+    chain: Sequence[Judged] = ()
+    supersedes: bool = False
+
+
 def pae(payload_type: str, payload: bytes) -> bytes:
-    kind = payload_type.encode()
+    kind = payload_type.encode(errors="surrogatepass")
     return b"DSSEv1 %d %s %d %s" % (len(kind), kind, len(payload), payload)
 
 
@@ -42,38 +59,77 @@ def step_key(name: str, argument_names: Iterable[str], position: int) -> str:
     return hashlib.sha256(b"%s\n%s\n%d" % (name.encode(), shape, position)).hexdigest()
 
 
-def sign_receipt(
-    key: SigningKey, issue: Issue, step: Step, settled: StepSettled, results: Mapping[str, PayloadRef]
-) -> SignedReceipt:
+def facts_of_step(
+    step: Step, settled: StepSettled, results: Mapping[str, PayloadRef], chain: Sequence[Judged]
+) -> Facts:
     opened = step.opened
-    usual_kind = "tool_call" if opened.kind == Kind.TOOL_CALL else "action"
-    receipt: JsonObject = {
+    # behalf knows only ok and error, so our own status stands beside its one.
+    outcome: JsonObject = {"status": "ok"}
+    if settled.status != StepStatus.OK:
+        outcome = {"status": "error", "error": settled.code or settled.status}
+    outcome["counterfoil"] = {"step": step.index, "status": settled.status}
+    if settled.denied_by is not None:
+        outcome["counterfoil"]["denied_by"] = settled.denied_by
+    return Facts(
+        kind=_KIND_BY_STATUS.get(settled.status, "tool_call" if opened.kind == Kind.TOOL_CALL else "action"),
+        kind_ext=f"counterfoil:{step.origin}:{opened.kind}",
+        surface="claude-code-hook" if step.origin == Origin.HOOK else "cli",
+        operation={"name": opened.name, "outcome": outcome},
+        intent_digest=step.intent_hash,
+        step_key=opened.step_key,
+        chain=chain,
+        slots=[slot(role, ref.digest, ref.media) for role, ref in {**step.payloads, **results}.items()],
+        supersedes=step.status == StepStatus.IN_DOUBT,
+    )
+
+
+def facts_of_erasure(erased: ContentErased) -> Facts:
+    outcome = {"status": "ok", "counterfoil": {"by": erased.by, "reason": erased.reason}}
+    slots = [
+        {"digest": digest, "custody": "dropped-with-digest", "state": "deleted"} for digest in erased.digests
+    ]
+    return Facts("erasure_notice", {"name": "erase", "outcome": outcome}, list(slots))
+
+
+def slot(role: str, digest: str, media: str) -> JsonObject:
+    return {
+        "role": role,
+        "digest": digest,
+        "custody": "customer-held",
+        "content_type": media,
+        "ref": f"sha256:{digest}",
+        "state": "present",
+    }
+
+
+def sign(key: SigningKey, issue: Issue, facts: Facts) -> SignedReceipt:
+    chain = facts.chain
+    actor = holder_of(chain[-1].hop.claims) if chain else None
+    attribution = ("unattributed", "direct", "delegated")[min(len(chain), 2)]
+    anchor = {"intent_digest": facts.intent_digest}
+    receipt = {
         "schema_version": "behalf.sh/receipt/v1",
         "otel_conventions_version": _CONVENTIONS_VERSION,
         "receipt_id": str(ULID((issue.time // 1000).to_bytes(6) + issue.randomness)),
-        "kind": _KIND_BY_STATUS.get(settled.status, usual_kind),
-        "kind_ext": f"counterfoil:{step.origin}:{opened.kind}",
-        "risk_class": _RISK_CLASS,
+        "kind": facts.kind,
+        "kind_ext": facts.kind_ext,
+        "risk_class": facts.risk,
         "risk_policy_digest": _RISK_POLICY_DIGEST,
         "captured_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(issue.time // 10**6)),
-        "emitter": {
-            "jkt": key.id,
-            "surface": "claude-code-hook" if step.origin == Origin.HOOK else "cli",
-            "counter": issue.counter,
-        },
-        "operation": {"name": opened.name, "outcome": _outcome(step, settled)},
-        "attempt": {"intent_digest": step.intent_hash},
+        "emitter": {"jkt": key.id, "surface": facts.surface, "counter": issue.counter},
+        "actor": actor and {"jkt": actor.id, "emitter_to_actor": "asserted"},
+        "operation": facts.operation,
+        "attempt": facts.intent_digest and anchor,
         "run_id": issue.run,
         "run_id_provenance": "caller",
+        "step_key": facts.step_key,
+        "authority": chain and {"chain": chains.as_copies(chain)},
+        "attribution": {"verification": chains.weakest(hop.standing for hop in chain), "class": attribution},
+        "payload": facts.slots,
+        "provenance": {"source": "native"},
+        "links": facts.supersedes and [{"rel": "supersedes", "anchor": anchor}],
     }
-    if opened.step_key is not None:
-        receipt["step_key"] = opened.step_key
-    receipt["attribution"] = {"verification": "asserted", "class": "unattributed"}
-    receipt["payload"] = [_slot(role, ref) for role, ref in {**step.payloads, **results}.items()]
-    receipt["provenance"] = {"source": "native"}
-    if step.status == StepStatus.IN_DOUBT:
-        receipt["links"] = [{"rel": "supersedes", "anchor": {"intent_digest": step.intent_hash}}]
-    text = encode(receipt)
+    text = jsonio.dumps_exact({name: value for name, value in receipt.items() if value})
     return SignedReceipt(text.decode(), key.id, base64.b64encode(key.sign(pae(PAYLOAD_TYPE, text))).decode())
 
 
@@ -83,25 +139,3 @@ def receipt_holds(key: PublicKey, receipt: SignedReceipt) -> bool:
     except (binascii.Error, ValueError):
         return False
     return key.signed(pae(PAYLOAD_TYPE, receipt.payload.encode()), signature)
-
-
-def _outcome(step: Step, settled: StepSettled) -> JsonObject:
-    # behalf knows only ok and error, so our own status stands beside its one.
-    outcome: JsonObject = {"status": "ok"}
-    if settled.status != StepStatus.OK:
-        outcome = {"status": "error", "error": settled.code or settled.status}
-    outcome["counterfoil"] = {"step": step.index, "status": settled.status}
-    if settled.denied_by is not None:
-        outcome["counterfoil"]["denied_by"] = settled.denied_by
-    return outcome
-
-
-def _slot(role: str, ref: PayloadRef) -> JsonObject:
-    return {
-        "role": role,
-        "digest": ref.digest,
-        "custody": "customer-held",
-        "content_type": ref.media,
-        "ref": f"sha256:{ref.digest}",
-        "state": "present",
-    }

@@ -3,80 +3,52 @@
 The numbered checks are those of docs/journal-format.md, under "Verifying".
 """
 
-from collections.abc import Callable, Mapping
-from enum import StrEnum
+from collections.abc import Mapping
+from typing import Protocol
 
 import msgspec
 
 from counterfoil.evidence import chain, receipts
+from counterfoil.evidence.authority import issuing
+from counterfoil.evidence.authority.in_receipts import ReceiptJudge, members_of
+from counterfoil.evidence.authority.logins import Login
+from counterfoil.evidence.authority.tokens import token_ref
 from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import PublicKey
+from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report
 from counterfoil.model import reducer
-from counterfoil.model.entries import Entry, decode_entry
+from counterfoil.model.entries import AuthorityPresented, ContentErased, Entry, decode_entry
 from counterfoil.model.errors import IllegalEntry
 from counterfoil.model.record import Record
 from counterfoil.model.state import GENESIS, Run
 
-FINDINGS_MAX = 1000
-NO_INDEX = -1
 
+class Payloads(Protocol):
+    def is_sound(self, digest: str) -> bool | None:
+        """None if it is absent."""
 
-class Fault(StrEnum):
-    CONTENT = "content"
-    DROP = "drop"
-    REORDER = "reorder"
-    CHAIN = "chain"
-    SIGNATURE = "signature"
-    PAYLOAD = "payload"
-    TRUNCATION = "truncation"
-    HEAD = "head"
-
-
-class Finding(Record, frozen=True):
-    """`index` is an entry's number, or -1 for the run as a whole."""
-
-    fault: Fault
-    run: str
-    index: int
-    detail: str
-    step: int | None = None
-
-
-class Report(msgspec.Struct):
-    findings: list[Finding] = []
-    runs: int = 0
-    unfinished: int = 0
-    entries: int = 0
-    checkpoints: int = 0
-    receipts: int = 0
-    payloads: int = 0
-    signers: set[str] = set()
-
-    def add(self, finding: Finding) -> None:
-        if len(self.findings) < FINDINGS_MAX:
-            self.findings.append(finding)
-
-
-# Given a digest, says what is wrong with that payload, or None if it is sound.
-PayloadCheck = Callable[[str], str | None]
+    def login(self, digest: str) -> Login | None: ...
 
 
 class RunChecker:
     """Feed it every entry in the order found, then call `finish`."""
 
     def __init__(
-        self, run_id: str, keys: Mapping[str, PublicKey], check_payload: PayloadCheck, report: Report
+        self, run_id: str, keys: Mapping[str, PublicKey], payloads: Payloads, report: Report
     ) -> None:
         self.run = Run(id=run_id)
         # Whether `run` holds every entry so far. After a break, the state cannot be trusted to follow.
         self.reduced = True
         self.count = 0
-        self._keys, self._check_payload, self._report = keys, check_payload, report
+        self._keys, self._payloads, self._report = keys, payloads, report
+        self._absent: dict[str, Finding] = {}
+        self._judge = ReceiptJudge({}, {})
         self._head: str | None = GENESIS
         self._signed_count = 0
         self._gaps: list[range] = []
         self._displaced: set[int] = set()
         self._payloads_seen: set[str] = set()
+        self._erased: set[str] = set()
 
     def feed(self, sealed: SealedEntry) -> Entry | None:
         """Returns the entry if its bytes are sound."""
@@ -95,6 +67,7 @@ class RunChecker:
         self._check_place(sealed, entry)
         self._check_signatures(sealed, entry)
         self._check_payloads(entry)
+        self._check_authority(entry)
         self._reduce(entry)
         return entry
 
@@ -104,9 +77,17 @@ class RunChecker:
         self.count += 1
         self._head, self._signed_count, self.reduced = None, self.count, False
 
-    def finish(self, count: int | None, head: str | None) -> None:
+    def finish(self, count: int | None, head: str | None, *, content_withheld: bool = False) -> None:
         """`count` and `head` are where the run is said to end, if that is known."""
-        self._report.unfinished += self.run.open_attempt is not None
+        self._report.coverage.add(self.run)
+        # Only now is it known which payloads a later entry erased.
+        for digest, finding in self._absent.items():
+            if digest in self._erased:
+                self._report.erased_payloads += 1
+            elif content_withheld:
+                self._report.withheld_payloads += 1
+            else:
+                self._report.add(finding)
         for gap in self._gaps:
             absent = (seq for seq in gap if seq not in self._displaced)
             if (first := next(absent, None)) is not None:
@@ -172,16 +153,47 @@ class RunChecker:
         return key
 
     def _check_payloads(self, entry: Entry) -> None:
-        # 6. Each payload is present and has its digest.
-        for role, ref in entry.envelope.payloads.items():
+        # 6. Each payload has its digest, or is accounted for.
+        envelope = entry.envelope
+        if isinstance(entry.body, ContentErased):
+            self._erased.update(entry.body.digests)
+        for role, ref in envelope.payloads.items():
             if ref.digest in self._payloads_seen:
                 continue
             self._payloads_seen.add(ref.digest)
-            self._report.payloads += 1
-            if (problem := self._check_payload(ref.digest)) is not None:
-                self._find(
-                    Fault.PAYLOAD, entry.envelope.seq, f"its {role} payload {problem}", entry.envelope.step
+            sound = self._payloads.is_sound(ref.digest)
+            self._report.payloads += sound is not None
+            if sound is None:
+                detail = f"its {role} payload is missing or unreadable"
+                self._absent[ref.digest] = Finding(
+                    Fault.PAYLOAD, self.run.id, envelope.seq, detail, envelope.step
                 )
+            elif not sound:
+                self._find(Fault.PAYLOAD, envelope.seq, f"its {role} payload was changed", envelope.step)
+
+    def _check_authority(self, entry: Entry) -> None:
+        # 10. The run's grant was presented by its holder, and each receipt's chain stands.
+        envelope, faults = entry.envelope, []
+        if isinstance(presented := entry.body, AuthorityPresented):
+            login = (
+                self._payloads.login(envelope.payloads["login"].digest)
+                if "login" in envelope.payloads
+                else None
+            )
+            self._judge = ReceiptJudge(
+                {token_ref(text): text for text in presented.tokens}, {login.ref: login} if login else {}
+            )
+            if not issuing.shows_possession(presented, self.run.id):
+                faults = ["the grant's holder did not sign for this run"]
+        elif envelope.receipt is not None and envelope.step is not None:
+            try:
+                faults = self._judge.count(
+                    members_of(envelope.receipt.payload.encode()), self._report.authority
+                )
+            except ValueError as cause:
+                faults = [f"the receipt cannot be read: {cause}"]
+        for fault in faults:
+            self._find(Fault.DELEGATION, envelope.seq, fault, envelope.step)
 
     def _reduce(self, entry: Entry) -> None:
         envelope = entry.envelope

@@ -1,9 +1,11 @@
 """The life of a run's attempts: start, stop, end, and recovery after a supervisor's death."""
 
+import contextlib
 import re
 
 import msgspec
 
+from counterfoil.gate import authority
 from counterfoil.gate.requests import Lease, StartRun
 from counterfoil.gate.steps import StepWriter
 from counterfoil.journal.appending import Appender
@@ -11,7 +13,7 @@ from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import Leases
 from counterfoil.model import reducer
 from counterfoil.model.entries import AttemptEnded, BudgetSet, StopDecided, StopReason
-from counterfoil.model.errors import BadInput
+from counterfoil.model.errors import BadInput, RunNotFound
 from counterfoil.model.money import usd_display
 from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StopKind
@@ -34,13 +36,19 @@ class Attempts:
         draft = self._journal.draft_run(started.name)
         lease = Lease(draft.id, 1)
         payloads = self._journal.pack(lease.run, request.contents)
+        login = self._journal.pack(lease.run, authority.login_contents(request.grant))
         self._leases.take(lease.run, lease.attempt)
         try:
             with self._journal.append(lease.run, draft) as commit:
                 commit.add(started, Origin.SUPERVISOR, payloads=payloads)
                 commit.add(request.attempt, Origin.SUPERVISOR, attempt=lease.attempt)
+                if request.grant is not None:
+                    presented = authority.present(
+                        commit, request, request.grant, self._journal.revoked(commit.reader)
+                    )
+                    commit.add(presented, Origin.SUPERVISOR, attempt=lease.attempt, payloads=login)
         except BaseException:
-            self._leases.release(lease.run, lease.attempt)
+            self._leases.forget(lease.run, lease.attempt)
             raise
         return lease
 
@@ -66,9 +74,10 @@ class Attempts:
                     self._close(
                         commit, _verdict(commit.run.stop, exit_code, interrupted_by_user), Origin.SUPERVISOR
                     )
-                return commit.run
         finally:
             self._leases.release(lease.run, lease.attempt)
+        self._leases.forget(lease.run, lease.attempt)
+        return commit.run
 
     def recover(self, run_id: str) -> None:
         """Record the end of an attempt whose supervisor died. It does nothing to a live or ended one."""
@@ -77,7 +86,13 @@ class Attempts:
             if attempt is None or self._leases.is_held(run_id, attempt.number):
                 return
             self._close(commit, reducer.death(commit.run), Origin.RECOVERY)
-        self._leases.release(run_id, attempt.number)
+        self._leases.forget(run_id, attempt.number)
+
+    def recover_abandoned(self) -> None:
+        """A dead run's reservations would otherwise hold up the live runs that share its grant."""
+        for run_id in self._leases.abandoned():
+            with contextlib.suppress(RunNotFound):
+                self.recover(run_id)
 
     def raise_budget(self, run_id: str, limit: int, by: str) -> Run:
         with self._journal.append(run_id) as commit:
@@ -119,7 +134,9 @@ class Attempts:
 def _verdict(stop: StopReason | None, exit_code: int | None, interrupted_by_user: bool) -> AttemptEnded:
     if stop is not None:
         status = RunStatus.FAILED if stop.kind == StopKind.FAULT else RunStatus.CANCELLED
-        disposition = Disposition.BLOCKED if stop.kind == StopKind.BUDGET else Disposition.YIELDED
+        disposition = (
+            Disposition.BLOCKED if stop.kind in (StopKind.BUDGET, StopKind.AUTHORITY) else Disposition.YIELDED
+        )
         return AttemptEnded(status, disposition, stop, exit_code)
     if interrupted_by_user:
         reason = StopReason(StopKind.CANCEL, "user_interrupt", retryable=True)

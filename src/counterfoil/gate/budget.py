@@ -8,7 +8,7 @@ from counterfoil.gate.requests import CountFirst, Metering, ModelAsk, Wait
 from counterfoil.model.entries import Aggregate, Charge, ModelIntent, StopReason
 from counterfoil.model.money import ceil_div, usd_display
 from counterfoil.model.pricing import Estimate
-from counterfoil.model.state import Run
+from counterfoil.model.state import Balance, Run
 from counterfoil.model.vocabulary import StopKind
 
 BUDGET_HARD_STOP = "budget_hard_stop"
@@ -17,9 +17,22 @@ ROOMY_OUTPUT_TOKENS = 4096
 _NANOS_PER_MICRO = 1000
 
 
+class Purse(NamedTuple):
+    """A limit with what stands against it: the run's own budget, or the account of one hop of its grant."""
+
+    limit: int
+    balance: Balance
+    account: str | None = None
+
+    @property
+    def left(self) -> int:
+        return self.limit - self.balance.spent
+
+
 class Reservation(NamedTuple):
     amount: int | None
     output_limit: int | None = None
+    accounts: tuple[str, ...] = ()
 
 
 class Objection(NamedTuple):
@@ -28,14 +41,18 @@ class Objection(NamedTuple):
     stop: StopReason | None = None
 
 
-def reserve(run: Run, name: str, ask: ModelAsk) -> Reservation | Objection | Wait | CountFirst:
+def reserve(
+    run: Run, accounts: list[Purse], name: str, ask: ModelAsk
+) -> Reservation | Objection | Wait | CountFirst:
     price, bound = ask.price, ask.bound
-    if run.budget is None:
+    own = [] if run.budget is None else [Purse(run.budget, Balance(run.totals.spent, run.totals.reserved))]
+    if not (purses := own + accounts):
         if price is None or bound is None or ask.output_asked is None:
             return Reservation(None)
         return Reservation(bound.worst_cost(price, ask.output_asked * ask.choices))
+    tightest = min(purses, key=lambda purse: purse.left)
     if run.stop is not None:
-        return Objection(BUDGET_HARD_STOP, _stop_message(run, run.budget))
+        return Objection(BUDGET_HARD_STOP, _stop_message(run, tightest, None))
     if price is None:
         return Objection(
             "unknown_price",
@@ -57,16 +74,18 @@ def reserve(run: Run, name: str, ask: ModelAsk) -> Reservation | Objection | Wai
 
     # Lowered against settled spend alone: a reservation is mostly given back, so it only delays a call.
     wanted = ask.output_ceiling if ask.output_asked is None else ask.output_asked
-    affordable = bound.affordable_output(price, run.budget - run.totals.spent)
+    affordable = bound.affordable_output(price, tightest.left)
     limit = wanted if affordable is None else min(wanted, affordable // ask.choices)
     if ask.can_count and limit < min(wanted, ROOMY_OUTPUT_TOKENS):
         return CountFirst()
-    if limit < min(wanted, ask.output_floor):
-        return Objection(BUDGET_HARD_STOP, _stop_message(run, run.budget), _hard_stop(run, run.budget))
+    if limit < (least := min(wanted, ask.output_floor)):
+        needed = bound.worst_cost(price, least * ask.choices)
+        return Objection(BUDGET_HARD_STOP, _stop_message(run, tightest, needed), _hard_stop(tightest))
     amount = bound.worst_cost(price, limit * ask.choices)
-    if run.totals.spent + run.totals.reserved + amount > run.budget:
+    if any(purse.balance.reserved + amount > purse.left for purse in purses):
         return Wait()
-    return Reservation(amount, None if limit == ask.output_asked else limit)
+    charged = tuple(purse.account for purse in accounts if purse.account)
+    return Reservation(amount, None if limit == ask.output_asked else limit, charged)
 
 
 def charge(intent: ModelIntent, metering: Metering) -> Charge:
@@ -87,21 +106,29 @@ def charge(intent: ModelIntent, metering: Metering) -> Charge:
         return Charge(max(reported, capped), usage, Estimate.PARTIAL, other_price)
     if usage is None:
         return intent.charge_without_usage()
-    return Charge(price.cost(usage), usage, Estimate.PRICE if price.estimated else None, other_price)
-
-
-def _hard_stop(run: Run, budget: int) -> StopReason:
-    spent = ceil_div(run.totals.spent, _NANOS_PER_MICRO)
-    aggregate = Aggregate("usd_micros", spent, ceil_div(budget, _NANOS_PER_MICRO), "run")
-    return StopReason(StopKind.BUDGET, BUDGET_HARD_STOP, True, "run_cost", aggregate)
-
-
-def _stop_message(run: Run, budget: int) -> str:
-    attempt = run.open_attempt
-    remedy = "Run again with a higher --budget."
-    if attempt is not None and attempt.started.interactive:
-        remedy = f"To go on, run `counterfoil budget raise {run.id[:8]} USD` in another terminal."
-    return (
-        f"{usd_display(run.totals.spent)} of the {usd_display(budget)} budget is spent, "
-        f"and the next model call does not fit in the rest. {remedy}"
+    return Charge(
+        price.cost(usage),
+        usage,
+        Estimate.PRICE if price.estimated else None,
+        other_price,
+        metering.incomplete,
     )
+
+
+def _hard_stop(purse: Purse) -> StopReason:
+    limit_class, window = ("run_cost", "run") if purse.account is None else ("grant_cost", "grant")
+    spent, limit = (ceil_div(nanos, _NANOS_PER_MICRO) for nanos in (purse.balance.spent, purse.limit))
+    return StopReason(
+        StopKind.BUDGET, BUDGET_HARD_STOP, True, limit_class, Aggregate("usd_micros", spent, limit, window)
+    )
+
+
+def _stop_message(run: Run, purse: Purse, needed: int | None) -> str:
+    what, remedy = "budget", "Run again with a higher --budget."
+    if purse.account is not None:
+        what, remedy = "that the grant allows", "Ask for a grant with a higher --spend."
+    elif run.open_attempt is not None and run.open_attempt.started.interactive:
+        remedy = f"To go on, run `counterfoil budget raise {run.id[:8]} USD` in another terminal."
+    next_call = "does not fit in the rest" if needed is None else f"needs at least {usd_display(needed)}"
+    spent = f"{usd_display(purse.balance.spent)} of the {usd_display(purse.limit)} {what} is spent"
+    return f"{spent}, and the next model call {next_call}. {remedy}"

@@ -4,7 +4,7 @@ Each method is one transaction and never waits inside it. A StoreError means tha
 recorded, so the action must not happen.
 """
 
-from counterfoil.gate import budget
+from counterfoil.gate import authority, budget
 from counterfoil.gate.budget import Objection, Reservation
 from counterfoil.gate.requests import (
     Admitted,
@@ -39,7 +39,7 @@ class Gate:
                 return Refused(None, "lease_lost", "This attempt has ended, so it can do nothing more.")
             if request.id in run.step_by_request:
                 return _decided_before(run, run.steps[run.step_by_request[request.id]])
-            verdict = self._judge(run, request)
+            verdict = self._judge(commit, request)
             if isinstance(verdict, Wait | CountFirst):
                 return verdict
             reservation = verdict if isinstance(verdict, Reservation) else None
@@ -86,12 +86,19 @@ class Gate:
         with self._journal.append(lease.run) as commit:
             commit.add(PlanStated(source), origin, attempt=lease.attempt, step=step, payloads=payloads)
 
-    def _judge(self, run: Run, request: StepRequest) -> Reservation | Objection | Wait | CountFirst:
+    def _judge(self, commit: Appender, request: StepRequest) -> Reservation | Objection | Wait | CountFirst:
+        run = commit.run
         # A budget stop refuses only spending: the tools of a reply that is paid for may still run.
         if run.stop is not None and run.stop.kind != StopKind.BUDGET:
             return Objection(run.stop.code, f"The run is stopping ({run.stop.code}).")
+        if run.authority and (
+            objection := authority.object_to(commit, request, self._journal.revoked(commit.reader))
+        ):
+            return objection
         if request.model is not None:
-            return budget.reserve(run, self._journal.masker.identifier(request.name), request.model)
+            return budget.reserve(
+                run, authority.purses(commit), self._journal.masker.identifier(request.name), request.model
+            )
         return Reservation(None)
 
     def _refuse(self, commit: Appender, step: Step, objection: Objection) -> Refused:

@@ -1,5 +1,6 @@
 """What capture paths ask of the gate, and what it answers. All of it can be sent as JSON."""
 
+from counterfoil.evidence.authority.issuing import Grant
 from counterfoil.model.content import Contents
 from counterfoil.model.entries import AttemptStarted, Continuation, RunStarted, StopReason
 from counterfoil.model.pricing import InputBound, Price, Usage
@@ -17,6 +18,9 @@ class StartRun(Record, frozen=True):
     run: RunStarted
     attempt: AttemptStarted
     contents: Contents = {}
+    grant: Grant | None = None
+    # Whether this run's model calls pass through the gateway of `run.parent_run` as well.
+    behind_parent: bool = False
 
 
 class ModelAsk(Record, frozen=True, kw_only=True):
@@ -65,6 +69,7 @@ class Metering(Record, frozen=True, kw_only=True):
     # Set where the reply stopped before its final usage: the most that it is taken to have cost.
     assumed_input: InputBound | None = None
     assumed_output: int | None = None
+    incomplete: bool = False
 
 
 class Outcome(Record, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Writes a step's entries, with a receipt for each action that settles."""
 
 from counterfoil.evidence import receipts
-from counterfoil.gate import budget
+from counterfoil.gate import authority, budget
 from counterfoil.gate.requests import Outcome, StepRequest
 from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
@@ -9,8 +9,6 @@ from counterfoil.model.entries import ModelIntent, SignedReceipt, StepOpened, St
 from counterfoil.model.record import Facts
 from counterfoil.model.state import Step
 from counterfoil.model.vocabulary import Kind
-
-_RECEIPT_ID_RANDOM_BYTES = 10
 
 
 class StepWriter:
@@ -64,10 +62,18 @@ class StepWriter:
         self, commit: Appender, step: Step, settled: StepSettled, origin: str, payloads: Packed
     ) -> None:
         def receipt(position: int) -> SignedReceipt:
-            randomness = self._journal.ambient.random(_RECEIPT_ID_RANDOM_BYTES)
-            issue = receipts.Issue(commit.run.id, commit.now, position, randomness)
+            # It bears the time of admission, which is when the grant had to hold.
+            issue = receipts.Issue(
+                commit.run.id,
+                step.started_at,
+                position,
+                self._journal.ambient.random(receipts.ID_RANDOM_BYTES),
+            )
             results = {role: payload.ref for role, payload in payloads.items()}
-            return receipts.sign_receipt(self._journal.key, issue, step, settled, results)
+            chain = authority.chain_at(commit, step.started_at)
+            return receipts.sign(
+                self._journal.key, issue, receipts.facts_of_step(step, settled, results, chain)
+            )
 
         # A receipt vouches for an action that we saw before it happened, and for no other.
         signer = receipt if step.opened.gated else None
@@ -91,4 +97,5 @@ def _intent(request: StepRequest, reservation: budget.Reservation) -> ModelInten
         output_asked=ask.output_asked,
         output_limit=reservation.output_limit,
         continues=ask.continues,
+        accounts=reservation.accounts,
     )

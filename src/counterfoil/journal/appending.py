@@ -1,6 +1,6 @@
 """The entries of one commit to one stream: encoded, chained, reduced and then signed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -8,11 +8,10 @@ import msgspec
 from counterfoil.evidence import chain
 from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import SigningKey
-from counterfoil.journal.store import RunRow, Writer
+from counterfoil.journal.store import Reader, RunRow, Writer
 from counterfoil.model import reducer
 from counterfoil.model.entries import (
     FORMAT_VERSION,
-    AttemptEnded,
     Body,
     Entry,
     Envelope,
@@ -21,7 +20,7 @@ from counterfoil.model.entries import (
     SignedReceipt,
     encode,
 )
-from counterfoil.model.state import Run
+from counterfoil.model.state import Balance, Run
 
 
 class PackedPayload(NamedTuple):
@@ -40,7 +39,22 @@ class Appender:
         # Whether the home stream must learn the new head: at a start, at an end and after any later entry.
         self.needs_anchor = False
         self._writer, self._row = writer, row
+        self._accounts_before = dict(run.accounts)
         self._added: list[tuple[int, SealedEntry]] = []
+
+    @property
+    def reader(self) -> Reader:
+        return self._writer
+
+    def balance(self, account: str) -> Balance:
+        """What all runs have charged to an account, locked until this commit ends."""
+        return self._writer.lock_account(account)
+
+    def erase(self, digests: Iterable[str], new_secret: bytes) -> None:
+        """The old secret goes too, since with it a guess at erased content could be tested."""
+        self._row = msgspec.structs.replace(self._row, secret=new_secret)
+        for digest in digests:
+            self._writer.delete_payload(self.run.id, digest)
 
     def add(
         self,
@@ -76,10 +90,10 @@ class Appender:
         for payload in payloads.values():
             self._writer.add_payload(run.id, payload.ref.digest, payload.blob)
         self._added.append((position, SealedEntry(envelope.seq, raw, entry.hash)))
-        self.needs_anchor |= isinstance(body, RunStarted | AttemptEnded) or run.end is not None
+        self.needs_anchor |= isinstance(body, RunStarted) or run.open_attempt is None
 
-    def seal(self, key: SigningKey) -> None:
-        """Write the entries, with a checkpoint on the last."""
+    def seal(self, key: SigningKey, *, publish: bool = True) -> None:
+        """Write the entries, with a checkpoint on the last. Without `publish`, readers do not see them yet."""
         if not self._added:
             return
         run = self.run
@@ -88,6 +102,13 @@ class Appender:
         self._added[-1] = position, msgspec.structs.replace(last, checkpoint=checkpoint)
         for position, sealed in self._added:
             self._writer.add_entry(run.id, position, sealed)
-        self._writer.update_run(
-            msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=encode(run.summary()))
-        )
+        for account, balance in sorted(run.accounts.items()):
+            if balance != (before := self._accounts_before.get(account, Balance())):
+                self._writer.charge_account(
+                    account, Balance(balance.spent - before.spent, balance.reserved - before.reserved)
+                )
+        if publish:
+            summary = encode(run.summary())
+            self._writer.update_run(
+                msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=summary)
+            )

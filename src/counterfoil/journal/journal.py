@@ -1,24 +1,38 @@
 """The writing side of the journal. Each `append` is one durable, signed commit."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import msgspec
 
 from counterfoil.ambient import SYSTEM, Ambient
 from counterfoil.evidence.keys import SigningKey
 from counterfoil.evidence.salting import Salted, salt_for
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.appending import Appender, PackedPayload
-from counterfoil.journal.store import RunRow, Store, Writer
+from counterfoil.journal.store import Reader, RunRow, Store, Writer
 from counterfoil.masking import Masker
-from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents
-from counterfoil.model.entries import DEFAULT_PROJECT, HOME_STREAM, KeyAdded, PayloadRef, RunAnchored
+from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents, Draft
+from counterfoil.model.entries import (
+    DEFAULT_PROJECT,
+    HOME_STREAM,
+    Body,
+    GrantRevoked,
+    KeyAdded,
+    PayloadRef,
+    RunAnchored,
+    RunStarted,
+)
 from counterfoil.model.errors import LimitExceeded, RunNotFound
 from counterfoil.model.state import GENESIS, Run
 from counterfoil.model.vocabulary import Origin
 
-_SECRET_BYTES = 32
+SECRET_BYTES = 32
+_DRAFTS_PER_COMMIT = 500
+_REVOKED = GrantRevoked.TYPE.encode()
 # An agent sends the same long system prompt and tools with every call.
 _REPEATED_ROLES = ("setup",)
 
@@ -32,6 +46,8 @@ class Journal:
         self._runs: dict[str, Run] = {}
         self._secrets: dict[str, bytes] = {}
         self._key_announced = False
+        self._revoked: set[str] = set()
+        self._revocations_read = 0
         self._pack_repeated = functools.lru_cache(maxsize=8)(self._pack)
 
     def draft_run(self, name: str | None) -> RunRow:
@@ -51,8 +67,7 @@ class Journal:
     @contextmanager
     def append(self, run_id: str, draft: RunRow | None = None) -> Iterator[Appender]:
         with self._lock:
-            if not self._key_announced:
-                self._announce_key()
+            self.announce_key()
             # Taken out until the commit holds, since the reducer has by then changed it in place.
             run = self._runs.pop(run_id, None) or Run(id=run_id)
             with self.store.write() as writer:
@@ -65,18 +80,69 @@ class Journal:
                     reading.catch_up(writer, run, row.count)
                 appender = Appender(writer, row, run, draft.started_at if draft else self.ambient.now_us())
                 yield appender
-                appender.seal(self.key)
-                if appender.needs_anchor:
-                    home = self._lock_home(writer)
-                    home.add(RunAnchored(run_id, run.count - 1, run.head), Origin.SUPERVISOR)
-                    home.seal(self.key)
+                self._seal(writer, appender)
             if run.open_attempt is not None:
                 self._runs[run_id] = run
             else:
                 self._secrets.pop(run_id, None)
 
+    def append_home(self, body: Body, origin: str) -> None:
+        with self._lock:
+            self.announce_key()
+            with self.store.write() as writer:
+                self._add_home(writer, body, origin)
+
+    def publish(self, run_id: str, drafts: Iterator[Draft]) -> bool:
+        """Store a finished run in short commits that no reader sees until the last. False if it is already here.
+
+        The caller keeps other writers of the same id away.
+        """
+        self.announce_key()
+        first = next(drafts)
+        started = first.body if isinstance(first.body, RunStarted) else RunStarted("")
+        row = self._blank_row(run_id, started.name)
+        row = msgspec.structs.replace(row, started_at=row.started_at if started.at is None else started.at)
+        with self.store.write() as writer:
+            if (existing := writer.lock_run(run_id)) is not None and existing.count:
+                return False
+            writer.delete_stream(run_id)
+            writer.add_run(row)
+        run, batch = Run(id=run_id), [first]
+        while batch:
+            packed = [
+                {role: self._pack(row.secret, content) for role, content in draft.contents.items()}
+                for draft in batch
+            ]
+            following = list(itertools.islice(drafts, _DRAFTS_PER_COMMIT))
+            with self.store.write() as writer:
+                appender = Appender(writer, row, run, self.ambient.now_us())
+                for draft, payloads in zip(batch, packed, strict=True):
+                    appender.add(draft.body, Origin.IMPORT, step=draft.step, payloads=payloads)
+                if following:
+                    appender.seal(self.key, publish=False)
+                else:
+                    self._seal(writer, appender)
+            batch = following
+        return True
+
+    def revoked(self, reader: Reader) -> set[str]:
+        """The ids of revoked grants, as of this transaction. Only new entries of the home stream are read."""
+        for sealed in reader.entries(HOME_STREAM, self._revocations_read):
+            if _REVOKED in sealed.raw and isinstance(
+                body := reading.decode_sealed(HOME_STREAM, sealed).body, GrantRevoked
+            ):
+                self._revoked.add(body.grant)
+            self._revocations_read = sealed.seq + 1
+        return self._revoked
+
+    def _seal(self, writer: Writer, appender: Appender) -> None:
+        appender.seal(self.key)
+        if appender.needs_anchor:
+            run = appender.run
+            self._add_home(writer, RunAnchored(run.id, run.count - 1, run.head), Origin.SUPERVISOR)
+
     def _pack(self, secret: bytes, content: Content) -> PackedPayload:
-        masked, secrets_found = self.masker.mask(content.data)
+        masked, secrets_found = (content.data, 0) if content.signed else self.masker.mask(content.data)
         if len(masked) > PAYLOAD_BYTES_MAX:
             raise LimitExceeded(f"A step has more content than the limit of {PAYLOAD_BYTES_MAX >> 20} MiB.")
         salted = Salted(salt_for(secret, content.data), masked)
@@ -84,26 +150,32 @@ class Journal:
             PayloadRef(salted.digest(), len(masked), content.media, secrets_found), blobs.pack(salted)
         )
 
-    def _announce_key(self) -> None:
+    def announce_key(self) -> None:
+        if self._key_announced:
+            return
         with self.store.write() as writer:
             writer.add_run(self._blank_row(HOME_STREAM, None))
-            home = self._lock_home(writer)
+            writer.lock_run(HOME_STREAM)
             if all(key.id != self.key.id for key in reading.home_keys(writer)):
-                home.add(KeyAdded(self.key.public.text), Origin.SUPERVISOR)
-                home.seal(self.key)
+                self._add_home(writer, KeyAdded(self.key.public.text), Origin.SUPERVISOR)
         self._key_announced = True
 
-    def _lock_home(self, writer: Writer) -> Appender:
+    def _add_home(self, writer: Writer, body: Body, origin: str) -> None:
         row = writer.lock_run(HOME_STREAM)
         if row is None:
             raise RunNotFound("The home stream is gone from the journal. Run `counterfoil verify`.")
-        # The home stream has no state but its head, so its length costs a new run nothing.
-        return Appender(
-            writer, row, Run(id=HOME_STREAM, count=row.count, head=row.head), self.ambient.now_us()
+        # Its times never go back, whatever the clock does, so that a period is one stretch of it.
+        last = next(writer.entries(HOME_STREAM, max(row.count - 1, 0)), None)
+        now = max(
+            self.ambient.now_us(), reading.decode_sealed(HOME_STREAM, last).envelope.time if last else 0
         )
+        # It has no state but its head, so its length costs a new run nothing.
+        home = Appender(writer, row, Run(id=HOME_STREAM, count=row.count, head=row.head), now)
+        home.add(body, origin)
+        home.seal(self.key)
 
     def _blank_row(self, run_id: str, name: str | None) -> RunRow:
-        secret = self.ambient.random(_SECRET_BYTES)
+        secret = self.ambient.random(SECRET_BYTES)
         return RunRow(run_id, DEFAULT_PROJECT, secret, name, self.ambient.now_us(), 0, GENESIS, b"")
 
     def _secret(self, run_id: str) -> bytes:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -25,9 +27,16 @@ class Leases(Protocol):
     def take(self, run_id: str, attempt: int) -> None:
         """Call it before the attempt's first entry, so that no reader finds the attempt unheld."""
 
-    def release(self, run_id: str, attempt: int) -> None: ...
+    def release(self, run_id: str, attempt: int) -> None:
+        """The attempt then reads as dead, and is listed by `abandoned` until it is forgotten."""
+
+    def forget(self, run_id: str, attempt: int) -> None:
+        """Call it once the attempt's end is recorded."""
 
     def is_held(self, run_id: str, attempt: int) -> bool: ...
+
+    def abandoned(self) -> list[str]:
+        """The runs that may have an open attempt whose holder has died."""
 
 
 class FileLeases:
@@ -45,14 +54,13 @@ class FileLeases:
             raise write_failure(self._folder, cause) from cause
 
     def release(self, run_id: str, attempt: int) -> None:
-        path = self._path(run_id, attempt)
-        if path in self._held:
-            os.close(self._held.pop(path))
-        try:
-            path.unlink()
-        except OSError:
-            # An unlocked file means the same as none.
-            return
+        if (descriptor := self._held.pop(self._path(run_id, attempt), None)) is not None:
+            os.close(descriptor)
+
+    def forget(self, run_id: str, attempt: int) -> None:
+        self.release(run_id, attempt)
+        with suppress(OSError):
+            self._path(run_id, attempt).unlink()
 
     def is_held(self, run_id: str, attempt: int) -> bool:
         try:
@@ -66,6 +74,23 @@ class FileLeases:
         finally:
             os.close(descriptor)
         return False
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        """Waits its turn. The file stays, since another process may be waiting on it."""
+        self.take(name, 0)
+        try:
+            yield
+        finally:
+            self.release(name, 0)
+
+    def abandoned(self) -> list[str]:
+        names = (path.name.partition(".") for path in self._folder.glob("*.[1-9]*"))
+        return [
+            run_id
+            for run_id, _, attempt in names
+            if attempt.isdecimal() and not self.is_held(run_id, int(attempt))
+        ]
 
     def _path(self, run_id: str, attempt: int) -> Path:
         return self._folder / f"{run_id}.{attempt}"

@@ -44,17 +44,17 @@ def read_payload(reader: Reader, run_id: str, digest: str) -> Salted:
     return salted
 
 
-def home_entries_naming(reader: Reader, word: str) -> Iterator[Body | None]:
-    """The bodies of the home stream's entries that hold `word`. A damaged entry says nothing."""
+def home_entries_naming(reader: Reader, word: str) -> Iterator[tuple[SealedEntry, Body | None]]:
+    """The home stream's entries that hold `word`, with their bodies. A damaged entry says nothing."""
     for sealed in reader.entries(HOME_STREAM):
         if word.encode() in sealed.raw:
             with contextlib.suppress(StoreDamaged):
-                yield decode_sealed(HOME_STREAM, sealed).body
+                yield sealed, decode_sealed(HOME_STREAM, sealed).body
 
 
 def home_keys(reader: Reader) -> Iterator[PublicKey]:
     """Every key that the home stream has announced."""
-    for body in home_entries_naming(reader, KeyAdded.TYPE):
+    for _, body in home_entries_naming(reader, KeyAdded.TYPE):
         if isinstance(body, KeyAdded):
             with contextlib.suppress(ValueError):
                 yield PublicKey.parse(body.public_key)

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from counterfoil.evidence.chain import Checkpoint, SealedEntry
-from counterfoil.journal.store import RunRow
+from counterfoil.journal.store import RunRow, WitnessRow
 from counterfoil.model.entries import HOME_STREAM
+from counterfoil.model.state import Balance
 
 RUN_COLUMNS = "id, project, secret, name, started_at, count, head, summary"
 _PAGE_ROWS = 1000
@@ -23,6 +24,9 @@ class SqlTransaction(ABC):
     def lock_run(self, run_id: str) -> RunRow | None: ...
 
     @abstractmethod
+    def lock_account(self, account: str) -> Balance: ...
+
+    @abstractmethod
     def next_position(self) -> int: ...
 
     def run(self, run_id: str) -> RunRow | None:
@@ -30,7 +34,7 @@ class SqlTransaction(ABC):
         return run_row(rows[0]) if rows else None
 
     def runs(self, *, id_prefix: str = "", name: str | None = None, limit: int | None = None) -> list[RunRow]:
-        statement = f"SELECT {RUN_COLUMNS} FROM runs WHERE id <> ?"
+        statement = f"SELECT {RUN_COLUMNS} FROM runs WHERE id <> ? AND count > 0"
         values: list[object] = [HOME_STREAM]
         if id_prefix:
             statement += " AND substr(id, 1, ?) = ?"
@@ -71,10 +75,8 @@ class SqlTransaction(ABC):
         )
 
     def update_run(self, row: RunRow) -> None:
-        self.execute(
-            "UPDATE runs SET count = ?, head = ?, summary = ? WHERE id = ?",
-            (row.count, row.head, row.summary, row.id),
-        )
+        statement = "UPDATE runs SET secret = ?, count = ?, head = ?, summary = ? WHERE id = ?"
+        self.execute(statement, (row.secret, row.count, row.head, row.summary, row.id))
 
     def add_entry(self, run_id: str, position: int, entry: SealedEntry) -> None:
         key, signature = msgspec.structs.astuple(entry.checkpoint) if entry.checkpoint else (None, None)
@@ -88,6 +90,47 @@ class SqlTransaction(ABC):
             "INSERT INTO payloads (run, digest, data) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             (run_id, digest, blob),
         )
+
+    def delete_payload(self, run_id: str, digest: str) -> None:
+        self.execute("DELETE FROM payloads WHERE run = ? AND digest = ?", (run_id, digest))
+
+    def delete_stream(self, run_id: str) -> None:
+        for table, column in (("payloads", "run"), ("entries", "run"), ("runs", "id")):
+            self.execute(f"DELETE FROM {table} WHERE {column} = ?", (run_id,))
+
+    def charge_account(self, account: str, change: Balance) -> None:
+        self.execute(
+            "INSERT INTO accounts (id, spent, reserved) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE "
+            "SET spent = accounts.spent + excluded.spent, reserved = accounts.reserved + excluded.reserved",
+            (account, change.spent, change.reserved),
+        )
+
+    def witnesses(self) -> list[WitnessRow]:
+        return [
+            WitnessRow(*row)
+            for row in self.execute("SELECT key, url, size, refusal FROM witnesses ORDER BY key")
+        ]
+
+    def put_witness(self, row: WitnessRow) -> None:
+        self.execute(
+            "INSERT INTO witnesses (key, url, size, refusal) VALUES (?, ?, ?, ?) ON CONFLICT (key) DO UPDATE "
+            "SET url = excluded.url, size = excluded.size, refusal = excluded.refusal",
+            msgspec.structs.astuple(row),
+        )
+
+    def delete_witness(self, key: str) -> None:
+        self.execute("DELETE FROM witnesses WHERE key = ?", (key,))
+
+    def cosigned(self, size_min: int) -> Iterator[str]:
+        while rows := self.execute(
+            "SELECT size, note FROM cosigned WHERE size >= ? ORDER BY size LIMIT 64", (size_min,)
+        ):
+            yield from (str(note) for _, note in rows)
+            size_min = rows[-1][0] + 1
+
+    def put_cosigned(self, size: int, note: str) -> None:
+        statement = "INSERT INTO cosigned VALUES (?, ?) ON CONFLICT (size) DO UPDATE SET note = excluded.note"
+        self.execute(statement, (size, note))
 
 
 def run_row(row: Sequence[Any]) -> RunRow:

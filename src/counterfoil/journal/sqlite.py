@@ -22,6 +22,7 @@ from counterfoil.model.errors import (
     StoreLocked,
     StoreReadOnly,
 )
+from counterfoil.model.state import Balance
 
 LOCK_WAIT_S = 15.0
 _WAL_BYTES_KEPT = 16 * 2**20
@@ -39,6 +40,10 @@ class _Transaction(SqlTransaction):
     def lock_run(self, run_id: str) -> RunRow | None:
         # A write transaction already holds the whole database.
         return self.run(run_id)
+
+    def lock_account(self, account: str) -> Balance:
+        rows = self.execute("SELECT spent, reserved FROM accounts WHERE id = ?", (account,))
+        return Balance(*rows[0]) if rows else Balance()
 
     def next_position(self) -> int:
         if self._position is None:
@@ -72,6 +77,17 @@ class SqliteStore:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+    def scrub(self) -> None:
+        # Zeroing freed pages is not enough: moving a row between pages can leave a copy in the gaps.
+        with self._lock, self._clear_errors():
+            self._connection.execute("VACUUM")
+            blocked = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        if blocked:
+            raise StoreLocked(
+                f"Another program is still reading {self.path}, so erased bytes may remain in its files. "
+                "Close that program, and run the same command again."
+            )
 
     def check_structure(self) -> None:
         with self._transaction("BEGIN") as transaction:

@@ -42,6 +42,16 @@ MIGRATIONS: Sequence[Migration] = (
             UNIQUE (run, digest)
         )""",
     ),
+    (
+        "CREATE TABLE accounts (id TEXT NOT NULL PRIMARY KEY, spent INTEGER NOT NULL, reserved INTEGER NOT NULL)",
+        """CREATE TABLE witnesses (
+            key TEXT NOT NULL PRIMARY KEY,
+            url TEXT NOT NULL,
+            size INTEGER NOT NULL,
+            refusal TEXT
+        )""",
+        "CREATE TABLE cosigned (size INTEGER PRIMARY KEY, note TEXT NOT NULL)",
+    ),
 )
 
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from counterfoil.evidence.chain import SealedEntry
 from counterfoil.model.record import Record
+from counterfoil.model.state import Balance
 
 
 class RunRow(Record, frozen=True):
@@ -21,13 +22,22 @@ class RunRow(Record, frozen=True):
     summary: bytes
 
 
+class WitnessRow(Record, frozen=True):
+    """A witness that the log submits to. `refusal` is the last one that it gave, until it next cosigns."""
+
+    key: str
+    url: str
+    size: int = 0
+    refusal: str | None = None
+
+
 class Reader(Protocol):
     """One consistent view of the store."""
 
     def run(self, run_id: str) -> RunRow | None: ...
 
     def runs(self, *, id_prefix: str = "", name: str | None = None, limit: int | None = None) -> list[RunRow]:
-        """Newest first, without the home stream."""
+        """Newest first, without the home stream or an import that is not yet published."""
 
     def stream_ids(self) -> list[str]:
         """Every id that has entries, whether or not it still has a row."""
@@ -36,9 +46,14 @@ class Reader(Protocol):
 
     def payload(self, run_id: str, digest: str) -> bytes | None: ...
 
+    def witnesses(self) -> list[WitnessRow]: ...
+
+    def cosigned(self, size_min: int) -> Iterator[str]:
+        """The log's cosigned checkpoints of at least this size, smallest first."""
+
 
 class Writer(Reader, Protocol):
-    """One transaction. Lock a run before the home stream, so that writers cannot deadlock."""
+    """One transaction. Against deadlock, lock a run, then accounts in sorted order, then the home stream."""
 
     def add_run(self, row: RunRow) -> None:
         """Does nothing if the id exists."""
@@ -56,6 +71,22 @@ class Writer(Reader, Protocol):
     def add_payload(self, run_id: str, digest: str, blob: bytes) -> None:
         """Does nothing if the run already has this digest."""
 
+    def delete_payload(self, run_id: str, digest: str) -> None: ...
+
+    def delete_stream(self, run_id: str) -> None:
+        """Only for an import that was never published."""
+
+    def lock_account(self, account: str) -> Balance:
+        """An account that was never charged has a balance of nothing."""
+
+    def charge_account(self, account: str, change: Balance) -> None: ...
+
+    def put_witness(self, row: WitnessRow) -> None: ...
+
+    def delete_witness(self, key: str) -> None: ...
+
+    def put_cosigned(self, size: int, note: str) -> None: ...
+
 
 class Store(Protocol):
     """Safe to share between threads. Failures are raised as StoreError."""
@@ -64,5 +95,8 @@ class Store(Protocol):
 
     def write(self) -> AbstractContextManager[Writer]:
         """Commits durably on a clean exit, and leaves nothing behind otherwise."""
+
+    def scrub(self) -> None:
+        """Leave no trace in the store's own files of what was deleted."""
 
     def close(self) -> None: ...

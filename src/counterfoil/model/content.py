@@ -1,6 +1,6 @@
 """Content on its way into a payload."""
 
-from counterfoil.model.entries import JSON_MEDIA, TEXT_MEDIA
+from counterfoil.model.entries import JSON_MEDIA, TEXT_MEDIA, Body
 from counterfoil.model.record import Record
 
 PAYLOAD_BYTES_MAX = 256 * 2**20
@@ -9,6 +9,8 @@ PAYLOAD_BYTES_MAX = 256 * 2**20
 class Content(Record, frozen=True):
     data: bytes
     media: str = JSON_MEDIA
+    # Bytes that someone else signed are never masked, since that would break their signature.
+    signed: bool = False
 
 
 def text_content(text: str) -> Content:
@@ -17,3 +19,11 @@ def text_content(text: str) -> Content:
 
 
 Contents = dict[str, Content]
+
+
+class Draft(Record, frozen=True):
+    """An entry as a reader of another format makes it, before it has a place in a journal."""
+
+    body: Body
+    step: int | None = None
+    contents: Contents = {}

@@ -24,6 +24,9 @@ class RunStarted(Body, frozen=True):
     agent: str
     name: str | None = None
     parent_run: str | None = None
+    # For a run read from another format: that format, and when its source says that it began.
+    imported: str | None = None
+    at: int | None = None
 
 
 class AttemptStarted(Body, frozen=True):
@@ -87,6 +90,8 @@ class Charge(Record, frozen=True):
     usage: Usage | None = None
     estimate: str | None = None
     price: Price | None = None
+    # The provider also billed for something that has no known cost, such as another model's turn.
+    incomplete: bool = False
 
 
 class ModelIntent(Record, frozen=True):
@@ -100,6 +105,7 @@ class ModelIntent(Record, frozen=True):
     output_asked: int | None = None
     output_limit: int | None = None
     continues: Continuation | None = None
+    accounts: tuple[str, ...] = ()
 
     def charge_without_usage(self) -> Charge:
         return Charge() if self.reserved is None else Charge(self.reserved, estimate=Estimate.RESERVATION)
@@ -150,6 +156,31 @@ class Noted(Body, frozen=True):
     TYPE = "noted"
     code: str
     facts: Facts = {}
+
+
+class AuthorityPresented(Body, frozen=True):
+    """The grant that the run acts under. `possession` is its holder's signature, for this run alone."""
+
+    TYPE = "authority.presented"
+    tokens: tuple[str, ...]
+    possession: str
+    # The hops whose spend an enclosing run already counts, as the calls pass its gateway too.
+    counted_above: int = 0
+
+
+class ContentErased(Body, frozen=True):
+    """`by` is asserted."""
+
+    TYPE = "content.erased"
+    digests: tuple[str, ...]
+    by: str
+    reason: str
+
+
+class GrantRevoked(Body, frozen=True):
+    TYPE = "grant.revoked"
+    grant: str
+    by: str
 
 
 class KeyAdded(Body, frozen=True):

@@ -8,7 +8,9 @@ from counterfoil.model.entries import (
     HOME_STREAM,
     AttemptEnded,
     AttemptStarted,
+    AuthorityPresented,
     BudgetSet,
+    ContentErased,
     Entry,
     Envelope,
     Noted,
@@ -21,7 +23,7 @@ from counterfoil.model.entries import (
 )
 from counterfoil.model.errors import IllegalEntry
 from counterfoil.model.pricing import Billing
-from counterfoil.model.state import Attempt, Note, Plan, Run, Step, Totals
+from counterfoil.model.state import Attempt, Authority, Balance, Erasure, Note, Plan, Run, Step
 from counterfoil.model.vocabulary import Disposition, Kind, NoteCode, RunStatus, StepStatus, StopKind
 
 
@@ -65,7 +67,9 @@ def _apply_body(run: Run, entry: Entry) -> None:
         case StepSettled() as settled:
             step = _step_of(run, envelope)
             _require(step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT), "its step is already settled")
-            _settle_step(run, step, settled, envelope.time)
+            _settle_step(run, step, settled, envelope.time if run.imported is None else step.started_at)
+            if step.late:
+                step.replaced_payloads = step.payloads
             step.payloads = step.payloads | envelope.payloads
             if envelope.receipt is not None:
                 step.receipt_seq = envelope.seq
@@ -74,7 +78,8 @@ def _apply_body(run: Run, entry: Entry) -> None:
             _require(0 <= parent < step.index, "a parent must open before its child")
             step.parent = parent
         case RunStarted() as started:
-            run.project, run.started_at, run.payloads = envelope.project, envelope.time, envelope.payloads
+            run.project, run.payloads, run.imported = envelope.project, envelope.payloads, started.imported
+            run.started_at = envelope.time if started.at is None else started.at
             run.name, run.agent, run.parent_run = started.name, started.agent, started.parent_run
         case AttemptStarted() as started:
             _require(run.open_attempt is None, "the attempt before has not ended")
@@ -92,10 +97,18 @@ def _apply_body(run: Run, entry: Entry) -> None:
             run.budget = limit
             if run.stop is not None and run.stop.kind == StopKind.BUDGET:
                 run.stop = None
+        case AuthorityPresented() as presented:
+            _require(run.authority is None and bool(presented.tokens), "a run has one grant")
+            run.authority = Authority(presented, envelope.payloads.get("login"))
+        case ContentErased() as notice:
+            run.erasures.append(Erasure(notice, envelope.time))
+            run.erased.update(notice.digests)
         case PlanStated(source=source):
-            run.plans.append(Plan(source=source, payloads=envelope.payloads))
+            run.plans.append(Plan(source=source, step=envelope.step, payloads=envelope.payloads))
         case Noted() as noted:
-            run.notes.append(Note(noted=noted, time=envelope.time, step=envelope.step))
+            run.notes.append(
+                Note(noted=noted, time=envelope.time, step=envelope.step, payloads=envelope.payloads)
+            )
             run.totals.unpriced_calls += noted.code == NoteCode.ROUTE_UNMETERED
         case _:
             run.unknown_entries += 1
@@ -121,15 +134,15 @@ def _open_step(run: Run, entry: Entry, opened: StepOpened) -> None:
     run.step_by_request[opened.request] = index
     run.totals.tool_calls += opened.kind == Kind.TOOL_CALL
     run.totals.model_requests += opened.model is not None
-    _tally(run.totals, step, 1)
+    _tally(run, step, 1)
 
 
 def _settle_step(run: Run, step: Step, settled: StepSettled, time: int) -> None:
-    _tally(run.totals, step, -1)
+    _tally(run, step, -1)
     step.late = step.settled is not None
     step.settled, step.ended_at = settled, time
     run.open_steps.pop(step.index, None)
-    _tally(run.totals, step, 1)
+    _tally(run, step, 1)
 
 
 def _end_attempt(run: Run, ended: AttemptEnded, time: int) -> None:
@@ -141,13 +154,18 @@ def _end_attempt(run: Run, ended: AttemptEnded, time: int) -> None:
     attempt.ended, attempt.ended_at = ended, time
 
 
-def _tally(totals: Totals, step: Step, sign: int) -> None:
+def _tally(run: Run, step: Step, sign: int) -> None:
     """Add a model call's present share of the totals, or take it back before the step changes."""
     intent, charge = step.opened.model, step.charge
     if intent is None:
         return
-    if step.settled is None:
-        totals.reserved += sign * (intent.reserved or 0)
+    totals = run.totals
+    reserved = sign * (intent.reserved or 0) if step.settled is None else 0
+    totals.reserved += reserved
+    for account in intent.accounts:
+        before = run.accounts.get(account, Balance())
+        spent = sign * (charge.cost or 0) if charge else 0
+        run.accounts[account] = Balance(before.spent + spent, before.reserved + reserved)
     if charge is None:
         return
     totals.model_calls += sign
@@ -157,6 +175,7 @@ def _tally(totals: Totals, step: Step, sign: int) -> None:
         totals.subscription += sign * charge.cost
     else:
         totals.billed += sign * charge.cost
+    totals.unpriced_calls += sign * (charge.incomplete and charge.cost is not None)
     totals.estimated_calls += sign * (charge.estimate is not None)
     if (usage := charge.usage) is not None:
         totals.input_tokens += sign * usage.input

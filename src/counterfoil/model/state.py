@@ -1,12 +1,16 @@
 """The state of a run, as the reducer builds it from entries."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from counterfoil.model.entries import (
     DEFAULT_PROJECT,
     AttemptEnded,
     AttemptStarted,
+    AuthorityPresented,
     Charge,
+    ContentErased,
     Noted,
     PayloadRef,
     StepOpened,
@@ -32,6 +36,8 @@ class Step(msgspec.Struct, kw_only=True):
     # The entry that holds the step's latest receipt.
     receipt_seq: int | None = None
     late: bool = False
+    # What a late outcome took the place of.
+    replaced_payloads: dict[str, PayloadRef] | None = None
 
     @property
     def status(self) -> str:
@@ -54,10 +60,27 @@ class Note(msgspec.Struct, kw_only=True):
     noted: Noted
     time: int
     step: int | None
+    payloads: dict[str, PayloadRef]
+
+
+class Authority(msgspec.Struct, frozen=True):
+    presented: AuthorityPresented
+    login: PayloadRef | None
+
+
+class Balance(msgspec.Struct, frozen=True):
+    spent: int = 0
+    reserved: int = 0
+
+
+class Erasure(msgspec.Struct):
+    notice: ContentErased
+    time: int
 
 
 class Plan(msgspec.Struct, kw_only=True):
     source: str
+    step: int | None
     payloads: dict[str, PayloadRef]
 
 
@@ -124,6 +147,12 @@ class Run(msgspec.Struct, kw_only=True):
     plans: list[Plan] = []
     totals: Totals = msgspec.field(default_factory=Totals)
     unknown_entries: int = 0
+    imported: str | None = None
+    authority: Authority | None = None
+    # This run's share of each account that it is charged to.
+    accounts: dict[str, Balance] = {}
+    erasures: list[Erasure] = []
+    erased: set[str] = set()
 
     @property
     def open_attempt(self) -> Attempt | None:
@@ -143,6 +172,21 @@ class Run(msgspec.Struct, kw_only=True):
     @property
     def stop_reason(self) -> StopReason | None:
         return self.end.stop_reason if self.end else self.stop
+
+    @property
+    def is_erased(self) -> bool:
+        return bool(self.erased) and all(ref.digest in self.erased for _, _, ref in self.payload_refs())
+
+    def payload_refs(self) -> Iterator[tuple[int | None, str, PayloadRef]]:
+        """Each use of a payload: its step if it has one, its role, and the reference."""
+        holders: list[tuple[int | None, dict[str, PayloadRef]]] = [(None, self.payloads)]
+        holders += [(step.index, step.payloads) for step in self.steps]
+        holders += [(step.index, step.replaced_payloads) for step in self.steps if step.replaced_payloads]
+        holders += [(holder.step, holder.payloads) for holder in self.plans]
+        holders += [(holder.step, holder.payloads) for holder in self.notes]
+        if self.authority is not None and self.authority.login is not None:
+            holders.append((None, {"login": self.authority.login}))
+        return ((index, role, ref) for index, payloads in holders for role, ref in payloads.items())
 
     def summary(self) -> Summary:
         return Summary(

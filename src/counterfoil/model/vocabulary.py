@@ -12,6 +12,7 @@ class Origin(StrEnum):
     HOOK = "hook"
     PERSON = "person"
     RECOVERY = "recovery"
+    IMPORT = "import"
 
 
 class Kind(StrEnum):
@@ -22,6 +23,8 @@ class Kind(StrEnum):
     COMPACTION = "compaction"
     MODE_CHANGE = "mode_change"
     PROMPT = "prompt"
+    # An imported receipt of a kind that is no tool call.
+    RECEIPT = "receipt"
 
 
 class StepStatus(StrEnum):
@@ -50,6 +53,7 @@ class Disposition(StrEnum):
 
 class StopKind(StrEnum):
     BUDGET = "budget"
+    AUTHORITY = "authority"
     TIME = "time"
     CANCEL = "cancel"
     FAULT = "fault"
@@ -70,3 +74,5 @@ class NoteCode(StrEnum):
     SESSION_STARTED = "session_started"
     SESSION_ENDED = "session_ended"
     PROCESSES_ENDED = "processes_ended"
+    IMPORT_ENDED = "import_ended"
+    CANNOT_START = "cannot_start"

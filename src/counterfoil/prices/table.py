@@ -95,11 +95,17 @@ def _family_listing(provider: Provider, model: str, tier: str | None, at: dateti
     if not version:
         return None
     relatives.sort(key=lambda info: _family_and_version(info.id)[1])
-    newest = [
-        (info, listing)
-        for info in relatives[-FAMILY_MODELS_COMPARED:]
-        if (listing := _listing(info, tier, at))
-    ]
+    relatives = relatives[-FAMILY_MODELS_COMPARED:]
+    if relatives and len(family) == 1:
+        # A name with no variant, such as gpt-9, may well succeed the newest model of any variant.
+        cousins = [info for info in provider.models if _family_and_version(info.id)[0][:1] == family]
+        relatives.append(
+            max(
+                cousins,
+                key=lambda info: [number for number in _family_and_version(info.id)[1][:2] if number < 20],
+            )
+        )
+    newest = [(info, listing) for info in relatives if (listing := _listing(info, tier, at))]
     # A listed price for the tier is better evidence than a multiple.
     newest = [pair for pair in newest if not pair[1].price.estimated] or newest
     if not newest:

@@ -1,31 +1,40 @@
-"""Writes a stored run to a file."""
+"""Writes stored runs to a file. Each is verified first, since a new head is signed over it."""
 
 import contextlib
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from counterfoil import files
 from counterfoil.ambient import SYSTEM
-from counterfoil.evidence.bundle_writer import write_bundle
-from counterfoil.evidence.keys import SigningKey
+from counterfoil.evidence.bundle.format import Line
+from counterfoil.evidence.bundle.writer import SignedLines, write_bundle
+from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases
-from counterfoil.journal.store import Store
-from counterfoil.model.errors import BadInput, StoreDamaged, StoreError
-from counterfoil.records import audit, queries
-from counterfoil.records.writing import open_for_writing, signing_key
+from counterfoil.journal.store import Reader, Store
+from counterfoil.model.entries import RunAnchored
+from counterfoil.model.errors import BadInput, StoreError
+from counterfoil.model.state import Run
+from counterfoil.records import audit, keyring, log, queries
+from counterfoil.records.behalf_export import write_behalf
+from counterfoil.records.writing import open_for_writing
 
 STANDARD_OUTPUT = Path("-")
 
 
-def export_run(home: Home, reference: str, path: Path) -> str:
-    """Returns the run's id."""
-    check_writable(path)
-    if path != STANDARD_OUTPUT and path.resolve() in (home.database.resolve(), home.key_file.resolve()):
-        raise BadInput(f"{path} is the home's own file. Export to another.")
+class ExportOptions(NamedTuple):
+    path: Path
+    format: str = "bundle"
+    content: bool = True
+    head_key: SigningKey | None = None
+
+
+def export_run(home: Home, reference: str, options: ExportOptions) -> Run:
+    check_writable(home, options.path)
     with queries.open_store(home) as store:
         with store.read() as reader:
             row = queries.find_run(reader, reference)
@@ -33,28 +42,78 @@ def export_run(home: Home, reference: str, path: Path) -> str:
             # A file has no lease to look at, so the interruption is recorded first, if the home allows.
             with contextlib.suppress(StoreError), open_for_writing(home) as opened:
                 opened.attempts.recover(row.id)
-        export_bundle(store, signing_key(home), row.id, path)
-    return row.id
+        return export_stored(home, store, row.id, options)
 
 
-def export_bundle(store: Store, key: SigningKey, run_id: str, path: Path) -> None:
+def export_stored(home: Home, store: Store, run_id: str, options: ExportOptions) -> Run:
+    signer, log_key = options.head_key or keyring.signing_key(home), log.key_if_any(home)
+    with store.read() as reader:
+        anchors = [
+            sealed
+            for sealed, body in reading.home_entries_naming(reader, run_id)
+            if isinstance(body, RunAnchored)
+        ]
+        keys = list(reading.home_keys(reader))
+        run = audit.require_intact(reader, run_id, keys, anchors)
+        with output(options.path) as file:
+            if options.format == "behalf":
+                write_behalf(file, reader, run, keys, signer)
+                return run
+            evidence = (
+                log.Log(reader, log_key).evidence(anchors[-1:], anchors[-1].seq + 1)
+                if log_key and anchors
+                else ()
+            )
+            write_run(signed_lines(file, signer), reader, run, keys, options.content, evidence)
+    return run
+
+
+def write_run(
+    out: SignedLines,
+    reader: Reader,
+    run: Run,
+    keys: list[PublicKey],
+    content: bool,
+    log_lines: Iterable[Line] = (),
+) -> None:
+    write_bundle(
+        out,
+        run=run.id,
+        entries=reader.entries(run.id),
+        payload=(
+            lambda digest: None if digest in run.erased else reading.read_payload(reader, run.id, digest)
+        )
+        if content
+        else None,
+        keys=keys,
+        log_lines=log_lines,
+    )
+
+
+def signed_lines(file: BinaryIO, signer: SigningKey) -> SignedLines:
+    return SignedLines(lambda line: file.writelines((line, b"\n")), signer, SYSTEM.now_us())
+
+
+def check_writable(home: Home, path: Path) -> None:
+    if path == STANDARD_OUTPUT or _is_device(path):
+        return
+    home.require_outside(path)
+    if path.is_dir():
+        raise BadInput(f"Cannot write {path}: it is a folder. Name a file.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"Cannot write {path}: its folder is missing or read-only. Choose another place.")
+
+
+@contextlib.contextmanager
+def output(path: Path) -> Iterator[BinaryIO]:
     try:
-        with store.read() as reader:
-            # A new head is signed over the run, so one that was changed or cut must not get it.
-            if audit.verify_run(reader, run_id).findings:
-                raise StoreDamaged(
-                    f"Run {run_id[:8]} is not intact. Run `counterfoil verify` to see what changed."
-                )
-            with _output(path) as file:
-                write_bundle(
-                    file,
-                    run=run_id,
-                    entries=reader.entries(run_id),
-                    payload=lambda digest: reading.read_payload(reader, run_id, digest),
-                    keys=list(reading.home_keys(reader)),
-                    signer=key,
-                    exported_at=SYSTEM.now_us(),
-                )
+        if path == STANDARD_OUTPUT:
+            yield sys.stdout.buffer
+        else:
+            with (
+                path.open("wb") if _is_device(path) else files.staged(path.resolve(), overwrite=True) as file
+            ):
+                yield file
     except BrokenPipeError:
         raise
     except OSError as cause:
@@ -63,20 +122,5 @@ def export_bundle(store: Store, key: SigningKey, run_id: str, path: Path) -> Non
         ) from cause
 
 
-def check_writable(path: Path) -> None:
-    if path == STANDARD_OUTPUT or _is_device(path):
-        return
-    if path.is_dir():
-        raise BadInput(f"Cannot write {path}: it is a folder. Name a file.")
-    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise BadInput(f"Cannot write {path}: its folder is missing or read-only. Choose another place.")
-
-
 def _is_device(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
-
-
-def _output(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
-    if path == STANDARD_OUTPUT:
-        return contextlib.nullcontext(sys.stdout.buffer)
-    return path.open("wb") if _is_device(path) else files.staged(path.resolve(), overwrite=True)

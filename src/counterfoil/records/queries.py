@@ -1,36 +1,21 @@
 """Finds runs and reads them. A run's status is what its entries say, plus whether its lease is held."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from counterfoil.evidence.bundle_reader import check_bundle
-from counterfoil.evidence.verifier import Finding
 from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases, Leases
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.journal.store import Reader, RunRow, Store
 from counterfoil.model import reducer
-from counterfoil.model.entries import SignedReceipt
-from counterfoil.model.errors import BadInput, RunNotFound, StoreDamaged
-from counterfoil.model.state import Run, Summary
+from counterfoil.model.errors import RunNotFound, StoreDamaged
+from counterfoil.model.state import Run, Step, Summary
 from counterfoil.model.vocabulary import RunStatus
 
 NO_RUNS = "There are no runs yet. Record one with `counterfoil run -- COMMAND`, or see `counterfoil demo`."
-
-
-class Recorded(NamedTuple):
-    """A run with the means to read its content, from the store or from a file."""
-
-    run: Run
-    status: str
-    content: Callable[[str], bytes]
-    receipt: Callable[[int], SignedReceipt | None]
-    findings: list[Finding]
 
 
 @contextmanager
@@ -99,51 +84,8 @@ def is_abandoned(summary: Summary, leases: Leases) -> bool:
     return summary.status == RunStatus.RUNNING and not leases.is_held(summary.id, summary.attempt)
 
 
-@contextmanager
-def open_recorded(home: Home, reference: str) -> Iterator[Recorded]:
-    if _names_a_file(home, reference):
-        yield _from_bundle(Path(reference))
-        return
-    with open_store(home) as store:
-        run = load_run(store, FileLeases(home.leases), reference)
-
-        def content(digest: str) -> bytes:
-            with store.read() as reader:
-                return reading.read_payload(reader, run.id, digest).content
-
-        def receipt(seq: int) -> SignedReceipt | None:
-            with store.read() as reader:
-                return reading.decode_sealed(run.id, next(reader.entries(run.id, seq))).envelope.receipt
-
-        yield Recorded(run, run.status, content, receipt, [])
-
-
-def _names_a_file(home: Home, reference: str) -> bool:
-    """A run of that name wins, so that a stray file called `last` changes nothing."""
-    try:
-        if not Path(reference).exists() or Path(reference).is_dir():
-            return False
-        with open_store(home) as store, store.read() as reader:
-            find_run(reader, reference)
-    except RunNotFound:
-        return True
-    except (OSError, ValueError):
-        pass
-    return False
-
-
-def _from_bundle(path: Path) -> Recorded:
-    contents: dict[str, bytes] = {}
-    receipts: dict[int, SignedReceipt | None] = {}
-    report, run = check_bundle(
-        path,
-        lambda entry: receipts.setdefault(entry.envelope.seq, entry.envelope.receipt),
-        contents.__setitem__,
-    )
-    if run.count == 0:
-        raise BadInput(f"{path} holds no readable entry. Run `counterfoil verify` on it.")
-    # A file cannot say whether an attempt that has no end still lives.
-    status = RunStatus.UNKNOWN if run.end is None else run.status
-    return Recorded(
-        run, status, lambda digest: contents.get(digest, b"[damaged]"), receipts.get, report.findings
-    )
+def step_of(run: Run, index: int) -> Step:
+    if index >= len(run.steps):
+        has = f"Its steps are 0 to {len(run.steps) - 1}." if run.steps else "It has none."
+        raise RunNotFound(f"Run {run.id[:8]} has no step {index}. {has}")
+    return run.steps[index]

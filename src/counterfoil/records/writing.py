@@ -1,40 +1,39 @@
 """Opens a home to append to it."""
 
-import os
+import getpass
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
-from counterfoil.evidence import keys
 from counterfoil.gate.attempts import Attempts
-from counterfoil.home import Home, write_failure
+from counterfoil.home import Home
 from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import FileLeases
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.masking import Masker
+from counterfoil.records import keyring
 
 
 class OpenHome(NamedTuple):
+    home: Home
     journal: Journal
     attempts: Attempts
-
-
-def signing_key(home: Home) -> keys.SigningKey:
-    if secret_file := os.environ.get("COUNTERFOIL_KEY_FILE"):
-        return keys.read_key(Path(secret_file))
-    if not home.key_file.exists():
-        home.create()
-    try:
-        return keys.read_or_make_key(home.key_file)
-    except OSError as cause:
-        raise write_failure(home.key_file, cause) from cause
+    leases: FileLeases
 
 
 @contextmanager
 def open_for_writing(home: Home) -> Iterator[OpenHome]:
     home.create()
-    key = signing_key(home)
+    key = keyring.signing_key(home)
+    keyring.own_key(home, home.log_key_file)
     with closing(SqliteStore(home.database)) as store:
-        journal = Journal(store, key, Masker())
-        yield OpenHome(journal, Attempts(journal, FileLeases(home.leases)))
+        journal, leases = Journal(store, key, Masker()), FileLeases(home.leases)
+        yield OpenHome(home, journal, Attempts(journal, leases), leases)
+
+
+def acting_user() -> str:
+    """The name that a person's entry bears. It is asserted."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

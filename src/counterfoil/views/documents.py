@@ -1,9 +1,12 @@
 """The documents that --json prints. Scripts rely on their fields, so a field is only ever added."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from counterfoil import jsonio
-from counterfoil.evidence.verifier import Report
+from counterfoil.evidence.report import Finding, Report
+from counterfoil.evidence.verdicts import Verdict
 from counterfoil.formats.conversations import join_request
 from counterfoil.formats.model_apis.catalogue import APIS
 from counterfoil.jsonio import JsonObject, as_object
@@ -39,6 +42,16 @@ def run_document(run: Run, status: str, read: ReadContent) -> JsonObject:
         "budget_usd": _usd(run.budget),
         "command": command.get("argv"),
         "parent_run": run.parent_run,
+        "imported": run.imported,
+        "erasures": [
+            {
+                "time": _time(each.time),
+                "by": each.notice.by,
+                "reason": each.notice.reason,
+                "payloads": len(each.notice.digests),
+            }
+            for each in run.erasures
+        ],
         "plan": plan and {"source": plan.source} | as_object(payloads.value_of(plan.payloads["plan"], read)),
         "steps": [_step(step) for step in run.steps],
         "notes": [
@@ -67,26 +80,46 @@ def step_document(run: Run, step: Step, read: ReadContent, receipt: SignedReceip
     )
 
 
-def report_document(report: Report) -> JsonObject:
+def report_document(report: Report, verdicts: Sequence[Verdict]) -> JsonObject:
+    authority = msgspec.structs.asdict(report.authority)
+    authority["identities"] = sorted(
+        ({"issuer": each.issuer, "name": each.name} for each in report.authority.identities), key=str
+    )
     return {
-        "intact": not report.findings,
+        "source": report.source,
+        "intact": verdicts[0].state == "holds",
+        "verdicts": {
+            verdict.name: {"state": verdict.state, "summary": verdict.summary} for verdict in verdicts
+        },
+        "findings": [_finding(finding) for finding in report.findings],
+        "warnings": [_finding(finding) for finding in report.warnings],
         "runs": report.runs,
-        "unfinished_runs": report.unfinished,
         "entries": report.entries,
         "checkpoints": report.checkpoints,
         "receipts": report.receipts,
         "payloads": report.payloads,
+        "erased_payloads": report.erased_payloads,
+        "withheld_payloads": report.withheld_payloads,
         "signers": sorted(report.signers),
-        "findings": [
-            {
-                "class": found.fault,
-                "index": found.index,
-                "step": found.step,
-                "run": found.run,
-                "detail": found.detail,
-            }
-            for found in report.findings
+        "chain_head": report.chain_head,
+        "log": report.log and str(report.log),
+        "witnessed": [
+            {"witness": str(each.witness), "time": _time(each.time_s * 10**6)} for each in report.cosignatures
         ],
+        "authority": authority,
+        "coverage": msgspec.structs.asdict(report.coverage),
+        "period": report.period and {"since": _time(report.period[0]), "until": _time(report.period[1])},
+        "manifest": report.manifest,
+    }
+
+
+def _finding(found: Finding) -> JsonObject:
+    return {
+        "class": found.fault,
+        "index": found.index,
+        "step": found.step,
+        "run": found.run,
+        "detail": found.detail,
     }
 
 
@@ -159,11 +192,9 @@ def _stop_reason(reason: StopReason | None) -> JsonObject | None:
 def _blocker(end: AttemptEnded | None) -> JsonObject | None:
     if end is None or end.disposition != Disposition.BLOCKED or end.stop_reason is None:
         return None
-    return {
-        "reason_code": end.stop_reason.code,
-        "owner": "user",
-        "unblock_action": "Run again with a higher --budget.",
-    }
+    own_budget = end.stop_reason.limit_class == "run_cost"
+    action = "Run again with a higher --budget." if own_budget else "Run again with a new grant."
+    return {"reason_code": end.stop_reason.code, "owner": "user", "unblock_action": action}
 
 
 def _usd(nanos: int | None) -> str | None:
@@ -171,6 +202,4 @@ def _usd(nanos: int | None) -> str | None:
 
 
 def _time(microseconds: int | None) -> str | None:
-    if microseconds is None:
-        return None
-    return text.moment(microseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return None if microseconds is None else text.iso_time(microseconds)

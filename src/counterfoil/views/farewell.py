@@ -12,7 +12,7 @@ from counterfoil.views import text, wording
 def render(run: Run, exported: Path | None) -> Iterator[str]:
     run_id, why = run.id[: wording.SHORT_ID], wording.why_ended(run)
     took = text.duration(run.last_entry_at - run.started_at)
-    yield f"Run {run_id} {text.status(run.status)} after {took}" + (f" ({why})." if why else ".")
+    yield f"Run {run_id} {text.status(run.status)}" + (f": {why}." if why else f" after {took}.")
     in_doubt = sum(step.status == StepStatus.IN_DOUBT for step in run.steps)
     yield f"{wording.calls(run.totals)}{f', {in_doubt} in doubt' if in_doubt else ''}. Cost: {wording.cost(run)}."
     check = f", or counterfoil verify {shlex.quote(text.line(str(exported)))}" if exported else ""

@@ -16,7 +16,17 @@ ReadContent = Callable[[str], bytes]
 
 _PREVIEWED_BYTES_MAX = 2**20
 _PREVIEW_CHARACTERS = 400
-_TELLING_ARGUMENTS = ("command", "file_path", "path", "pattern", "url", "query", "subject", "description")
+_TELLING_ARGUMENTS = (
+    "command",
+    "target",
+    "file_path",
+    "path",
+    "pattern",
+    "url",
+    "query",
+    "subject",
+    "description",
+)
 
 
 def value_of(ref: PayloadRef, read: ReadContent) -> Any:
@@ -43,7 +53,7 @@ def preview(step: Step, read: ReadContent, folder: str) -> str:
     if ref.size > _PREVIEWED_BYTES_MAX:
         return f"({text.size(ref.size)})"
     value = value_of(ref, read)
-    if step.opened.model is not None:
+    if step.opened.model is not None and isinstance(value, dict):
         value = _reply_text(step.opened.model.api, value)
     elif isinstance(value, dict):
         telling = (as_text(value.get(name)) for name in _TELLING_ARGUMENTS)

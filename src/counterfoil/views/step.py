@@ -13,8 +13,9 @@ from counterfoil.model.state import Run, Step
 from counterfoil.views import payloads, text, wording
 from counterfoil.views.payloads import ReadContent
 
-# They are long, and the same in almost every call. --json has them.
-_FOLDED_ROLES = ("setup", "markers")
+# They are long, and say little that is new. --json has them.
+_FOLDED_ROLES = ("setup", "markers", "leaf")
+_ANSWERS = ("output", "reason")
 _NESTING_SHOWN_MAX = 40
 
 
@@ -68,7 +69,10 @@ def _model_call(step: Step, intent: ModelIntent) -> Iterator[str]:
 
 
 def _contents(step: Step, read: ReadContent) -> Iterator[str]:
-    for role, ref in step.payloads.items():
+    # A model's reply is short and its request long, so the reply comes first.
+    for role, ref in sorted(
+        step.payloads.items(), key=lambda item: bool(step.opened.model) and item[0] not in _ANSWERS
+    ):
         remarks = [text.size(ref.size)] + [f"{text.counted(ref.masked, 'secret')} masked"] * (ref.masked > 0)
         if role == "messages" and step.opened.model and (continues := step.opened.model.continues):
             remarks.append(f"after the first {continues.shared} of step {continues.step}")

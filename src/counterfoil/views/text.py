@@ -1,10 +1,13 @@
 """Small pieces of terminal text. Anything that an agent wrote goes through `line` or `block`."""
 
 import re
+import textwrap
 import unicodedata
 from datetime import UTC, datetime
 
 import click
+
+from counterfoil.model.words import counted as counted
 
 # Control codes, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,6 +44,18 @@ def fit(text: str, columns: int) -> str:
     return text + " " * (columns - width(text))
 
 
+def wrapped(text: str, columns: int, first: str = "", rest: str = "") -> list[str]:
+    """Safe text as lines. A key or an address is never split."""
+    return textwrap.wrap(
+        text,
+        columns,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
 def width(text: str) -> int:
     if text.isascii():
         return len(text)
@@ -72,10 +87,6 @@ def duration(microseconds: int) -> str:
     return f"{minutes}m{rest:02d}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02d}m"
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def size(count: int) -> str:
     if count < 1000:
         return counted(count, "byte")
@@ -89,3 +100,7 @@ def moment(microseconds: int) -> datetime:
 
 def local_time(microseconds: int) -> str:
     return moment(microseconds).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def iso_time(microseconds: int) -> str:
+    return moment(microseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -15,7 +15,12 @@ from counterfoil.views.payloads import ReadContent
 _DEPTH_SHOWN_MAX = 8
 _TICKS = {"completed": "[x]", "in_progress": "[>]"}
 # A session's start and ordinary end say nothing that the steps do not.
-_QUIET_NOTES = (NoteCode.SESSION_STARTED, NoteCode.SESSION_ENDED)
+_QUIET_NOTES = (
+    NoteCode.SESSION_STARTED,
+    NoteCode.SESSION_ENDED,
+    NoteCode.IMPORT_ENDED,
+    NoteCode.CANNOT_START,
+)
 
 
 def render(run: Run, status: str, read: ReadContent, columns: int) -> Iterator[str]:
@@ -66,6 +71,21 @@ def _header(run: Run, status: str, command: dict[str, object], columns: int) -> 
         listed = ", ".join(in_doubt[:20]) + ", …" * (len(in_doubt) > 20)
         yield text.field(
             "In doubt", f"step{'s' * (len(in_doubt) > 1)} {listed}: may or may not have happened"
+        )
+    if run.authority is not None:
+        yield text.field(
+            "Grant",
+            f"{text.counted(len(run.authority.presented.tokens), 'hop')}; `counterfoil why` draws them",
+        )
+    if run.imported is not None:
+        yield text.field("Imported", f"from {text.line(run.imported)}")
+    for erasure in run.erasures:
+        notice, when = erasure.notice, text.local_time(erasure.time)
+        yield text.field(
+            "Erased",
+            text.line(
+                f"{text.counted(len(notice.digests), 'payload')} by {notice.by}, {when}: {notice.reason}"
+            ),
         )
     if run.unknown_entries:
         yield text.field(

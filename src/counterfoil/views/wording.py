@@ -8,7 +8,6 @@ from counterfoil.model.vocabulary import DeniedBy, NoteCode, RunStatus, StopKind
 from counterfoil.views import text
 
 SHORT_ID = 8
-_NANOS_PER_MICRO = 1000
 
 ESTIMATES: dict[str, str] = {
     Estimate.PRICE: "the model has no listed price, so a cautious one was used",
@@ -30,6 +29,9 @@ _CODES = {
     "stopped_by_user": "stopped by the user, perhaps half done",
     "no_hook": "no hook reported its outcome",
     "invalid_call": "the agent's client rejected the call",
+    "no_result": "the agent never sent its result to the model",
+    "authorization_cancelled": "its grant was revoked",
+    "authorization_expired": "its grant expired",
     "user_interrupt": "interrupted with Ctrl-C",
     "sigterm": "Counterfoil was sent SIGTERM",
     "sighup": "the terminal was closed",
@@ -57,7 +59,8 @@ def short_cost(totals: Totals) -> str:
 def cost(run: Run) -> str:
     totals = run.totals
     if totals.model_requests == 0:
-        return "unknown (no model call was observed)"
+        unheld = "" if run.budget is None else ", so the budget held nothing"
+        return f"unknown (no model call was observed{unheld})"
     amount = usd_display(totals.billed)
     if totals.subscription:
         amount += f" billed, and {usd_display(totals.subscription)} at list price on a subscription"
@@ -89,6 +92,8 @@ def why_ended(run: Run) -> str | None:
         return "the supervisor died before the agent had finished"
     if run.stop_reason is not None:
         return _stop(run.stop_reason)
+    if any(note.noted.code == NoteCode.CANNOT_START for note in run.notes):
+        return "the command could not start"
     if run.end is not None and run.end.exit_code:
         return f"the agent exited with code {run.end.exit_code}"
     return None
@@ -96,12 +101,10 @@ def why_ended(run: Run) -> str | None:
 
 def _stop(reason: StopReason) -> str:
     if reason.kind == StopKind.BUDGET and reason.aggregate:
-        left = usd_display(max(reason.aggregate.limit - reason.aggregate.observed, 0) * _NANOS_PER_MICRO)
-        return f"{text.line(reason.code)}: the next model call did not fit in the {left} left"
+        whose = "budget" if reason.aggregate.window == "run" else "grant"
+        return f"its {whose} is used up ({text.line(reason.code)})"
     if reason.kind == StopKind.TIME and reason.aggregate:
-        return (
-            f"{text.line(reason.code)}: it ran for the {text.duration(reason.aggregate.limit * 1000)} allowed"
-        )
+        return f"it ran for the {text.duration(reason.aggregate.limit * 1000)} allowed ({text.line(reason.code)})"
     if reason.kind == StopKind.FAULT:
         return f"Counterfoil could not go on ({text.line(reason.code)})"
     return _code(reason.code)

@@ -22,7 +22,7 @@ from counterfoil.model.vocabulary import Kind, Origin
 from counterfoil.prices.listing import Listing
 
 COUNT_TIMEOUT_S = 20
-# A budget raised from another process sends no signal, so a waiting call looks again.
+# Another process sends no signal when it raises the budget or settles a call, so a waiting call looks again.
 _LOOK_AGAIN_S = 1.0
 
 
@@ -80,6 +80,8 @@ class Admission:
                     async with self._exchange.while_connected():
                         with contextlib.suppress(TimeoutError):
                             await asyncio.wait_for(context.call_settled.wait(), _LOOK_AGAIN_S)
+                    if not context.call_settled.is_set():
+                        await context.recorder.recover_abandoned()
                 case decision:
                     return decision
 

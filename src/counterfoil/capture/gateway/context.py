@@ -16,6 +16,8 @@ from counterfoil.prices.book import PriceBook
 class AgentKnowledge(Protocol):
     """What only the agent's driver can read from a model request."""
 
+    hooked: bool
+
     def place(self, headers: Mapping[str, str]) -> Place: ...
 
     def billing(self, headers: Mapping[str, str]) -> str: ...

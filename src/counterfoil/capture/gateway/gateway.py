@@ -80,6 +80,10 @@ class Gateway:
                 413 if isinstance(problem, LimitExceeded) else 400, problem.code, str(problem)
             )
         context.agent.check_supervision(headers, offers_tools=bool(body.get("tools")))
+        if headers.get("user-agent", "").startswith("claude-cli/") and not context.agent.hooked:
+            context.recorder.tell_once(
+                "Claude Code is running without our hooks, so its tools are recorded only afterwards."
+            )
         await context.prices_ready
         request = ModelRequest(api, url, raw, body, api.read_request(body, raw), context.agent.place(headers))
         admission = Admission(context, exchange, request)
@@ -95,6 +99,11 @@ class Gateway:
         for name in _CREDENTIAL_HEADERS:
             if value := headers.get(name):
                 self._context.recorder.masker.learn(value.rpartition(" ")[2], name)
+
+
+def is_gateway(address: str) -> bool:
+    url = URL(address)
+    return url.host == "127.0.0.1" and url.path.startswith(f"/{ROUTE}/")
 
 
 def _version_suffix(destination: Destination) -> str:

@@ -166,9 +166,10 @@ class ModelCall:
         if reply.error is not None:
             kind = jsonio.as_text(reply.error.get("type") or reply.error.get("code"))
             output = {"output": Content(jsonio.dumps(reply.message() | {"error": reply.error}))}
-            await self._settle(
-                StepStatus.ERROR, kind or "provider_error", self._partial_metering(), contents=output
-            )
+            # An error before anything was generated is no different from an HTTP error.
+            began = reply.streamed_bytes or reply.usage() is not None
+            metering = self._partial_metering() if began else None
+            await self._settle(StepStatus.ERROR, kind or "provider_error", metering, contents=output)
             return
         message, usage = reply.message(), reply.usage()
         facts: Facts = {"stop": reply.stop_reason()} if reply.stop_reason() else {}
@@ -179,7 +180,11 @@ class ModelCall:
             self._context.bounds.remember_reply(
                 jsonio.as_text(message.get("id")), usage.context + usage.output
             )
-        metering = Metering(usage=usage, price=self._served_price(served))
+        metering = Metering(
+            usage=usage, price=self._served_price(served), incomplete=reply.used_another_model()
+        )
+        if usage is not None and not reply.usage_is_final:
+            metering = self._partial_metering()
         await self._settle(StepStatus.OK, None, metering, facts, {"output": Content(jsonio.dumps(message))})
 
     async def _settle_unfinished(self, cause: BaseException) -> None:
@@ -193,7 +198,7 @@ class ModelCall:
         usage = self._reply.usage()
         if not self._streams:
             return Metering(usage=usage)
-        if usage is not None and self._reply.stop_reason():
+        if usage is not None and self._reply.usage_is_final:
             # The provider had already given its final count.
             return Metering(usage=usage)
         for_time = int((time.monotonic() - self._sent_at) * ASSUMED_TOKENS_PER_S) + 1

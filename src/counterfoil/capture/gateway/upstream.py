@@ -70,6 +70,10 @@ class Upstream:
             raise NotSent(f"{url.host} has a certificate that is not trusted: set SSL_CERT_FILE") from cause
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as cause:
             raise NotSent(f"no connection could be made to {url.host}:{url.port}") from cause
+        except ValueError as cause:
+            raise NotSent(
+                "the proxy's address, or a header, is not valid: check HTTPS_PROXY and HTTP_PROXY"
+            ) from cause
 
     async def close(self) -> None:
         await self._session.close()

@@ -1,9 +1,12 @@
 """The user's terminal, which belongs to the agent while it runs."""
 
+import asyncio
 import contextlib
 import os
+import signal
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 
 
 @contextlib.contextmanager
@@ -29,6 +32,25 @@ def in_foreground() -> bool:
     with _controlling_terminal() as terminal, contextlib.suppress(OSError):
         return terminal is not None and os.tcgetpgrp(terminal) == os.getpgrp()
     return False
+
+
+def watch_keyboard_signals(numbers: Sequence[int], handle: Callable[[int, bool], None]) -> None:
+    """`handle` gets each signal, and whether the terminal sent it. Call this before any thread starts."""
+    loop = asyncio.get_running_loop()
+    if sys.platform != "linux":
+        # The sender cannot be told here, so in the foreground it is taken to be the terminal.
+        for number in numbers:
+            loop.add_signal_handler(number, lambda number: handle(number, in_foreground()), number)
+        return
+
+    def wait() -> None:
+        with contextlib.suppress(RuntimeError):
+            while True:
+                received = signal.sigwaitinfo(numbers)
+                loop.call_soon_threadsafe(handle, received.si_signo, received.si_pid == 0 and in_foreground())
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 @contextlib.contextmanager

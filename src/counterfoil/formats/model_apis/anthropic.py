@@ -20,6 +20,19 @@ from counterfoil.jsonio import JsonObject, as_count, as_object, as_objects, as_t
 from counterfoil.model.pricing import CacheWrites, Usage
 
 THINKING_TOKENS_MIN = 1024
+# Any other tool of the provider's may bill for time, or for another model.
+_METERED_TOOLS = (
+    "custom",
+    "web_search",
+    "web_fetch",
+    "tool_search",
+    "bash",
+    "text_editor",
+    "computer",
+    "browser",
+    "memory",
+    "mcp_",
+)
 _LONG_CACHE = re.compile(rb'"ttl"\s*:\s*"(?!5m")')
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -59,16 +72,18 @@ class AnthropicMessages(ModelApi):
             opaque="document" in kinds,
             previous_reply=as_text(as_object(body.get("thread")).get("previous_message_id")) or None,
             unmetered=next(
-                ("code execution" for kind, _ in tools if kind.startswith("code_execution")), None
+                (f"the {kind} tool" for kind, _ in tools if kind and not kind.startswith(_METERED_TOOLS)),
+                None,
             ),
         )
 
     def output_changes(self, body: JsonObject, limit: int) -> JsonObject:
         changes: JsonObject = {"max_tokens": limit}
         # The API wants the thinking budget below the limit; a quarter is left for the answer.
-        thinking = max(THINKING_TOKENS_MIN, limit - max(USEFUL_OUTPUT_TOKENS, limit // 4))
-        if _thinking_budget(body) > thinking:
-            changes["thinking"] = body["thinking"] | {"budget_tokens": thinking}
+        room = max(THINKING_TOKENS_MIN, limit - max(USEFUL_OUTPUT_TOKENS, limit // 4))
+        if _thinking_budget(body) > room:
+            # It falls by halves, because each change of it costs the conversation its cache.
+            changes["thinking"] = body["thinking"] | {"budget_tokens": 1 << room.bit_length() - 1}
         return changes
 
     def new_reply(self) -> Reply:
@@ -106,13 +121,14 @@ class _Reply(Reply):
                 if block.get("type") == "tool_use":
                     self.call_ids.append(as_text(block.get("id")))
             case "message_start":
-                self._message = as_object(event.get("message"))
+                self._message, self.usage_is_final = as_object(event.get("message")), False
             case "message_delta":
                 # Each count is a running total, so the last one given stands.
                 given = {
                     key: value for key, value in as_object(event.get("usage")).items() if value is not None
                 }
                 usage = as_object(self._message.get("usage")) | given
+                self.usage_is_final |= "output_tokens" in given
                 self._message |= as_object(event.get("delta")) | {"usage": usage}
             case "message_stop":
                 self.finished = True
@@ -166,6 +182,10 @@ class _Reply(Reply):
             reasoning=total("thinking_tokens", "output_tokens_details"),
             web_searches=total("web_search_requests", "server_tool_use"),
         )
+
+    def used_another_model(self) -> bool:
+        parts = as_objects(as_object(self._message.get("usage")).get("iterations"))
+        return any(part.get("type") not in ("message", "compaction") for part in parts)
 
     def tool_uses(self) -> dict[str, ToolUse]:
         return {

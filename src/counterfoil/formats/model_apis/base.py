@@ -53,6 +53,8 @@ class Reply(ABC):
         self.finished = False
         self.error: JsonObject | None = None
         self.streamed_bytes = 0
+        # False while the usage is only the placeholder that opens a stream.
+        self.usage_is_final = True
         self._message: JsonObject = {}
 
     @abstractmethod
@@ -78,6 +80,10 @@ class Reply(ABC):
     def is_complete(self) -> bool:
         """Whether a stream that ends here holds the whole reply."""
         return self.finished
+
+    def used_another_model(self) -> bool:
+        """Whether the provider bills, within this call, for work that its usage does not cover."""
+        return False
 
     def tier(self) -> str | None:
         return as_text(self._message.get("service_tier")) or None

@@ -17,7 +17,28 @@ from counterfoil.formats.model_apis.base import (
 from counterfoil.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 from counterfoil.model.pricing import CacheWrites, Usage
 
-_UNMETERED_TOOLS = ("image_generation", "code_interpreter", "file_search")
+# Any other tool of the provider's may bill by the call or for time.
+_METERED_TOOLS = (
+    "function",
+    "custom",
+    "namespace",
+    "web_search",
+    "tool_search",
+    "mcp",
+    "computer",
+    "local_shell",
+    "apply_patch",
+)
+_INLINE_MEMBERS = (
+    "content",
+    "encrypted_content",
+    "arguments",
+    "input",
+    "output",
+    "action",
+    "operation",
+    "tools",
+)
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -35,9 +56,11 @@ class OpenAIResponses(ModelApi):
         kinds = [as_text(part.get("type")) for part in content_parts(body.get("input"))]
         tools = [as_text(tool.get("type")) for tool in as_objects(body.get("tools"))]
         searches = any(tool.startswith("web_search") for tool in tools)
-        unmetered = [f"the {tool} tool" for tool in tools if tool in _UNMETERED_TOOLS]
+        unmetered = [f"the {tool} tool" for tool in tools if not tool.startswith(_METERED_TOOLS)]
         unmetered += ["background mode"] if body.get("background") else []
         unmetered += ["a stored prompt"] if body.get("prompt") else []
+        items = as_objects(body.get("input"))
+        refers = any(item.get("id") and not any(item.get(name) for name in _INLINE_MEMBERS) for item in items)
         return RequestFacts(
             model=as_text(body.get("model")),
             output_asked=as_count(body.get("max_output_tokens")),
@@ -46,7 +69,7 @@ class OpenAIResponses(ModelApi):
             web_searches=(as_count(body.get("max_tool_calls")) or WEB_SEARCHES_ASSUMED) if searches else 0,
             provider_tools=sum(tool not in ("function", "custom") for tool in tools),
             images=kinds.count("input_image") + kinds.count("computer_screenshot"),
-            opaque="input_file" in kinds or "item_reference" in kinds or bool(body.get("conversation")),
+            opaque="input_file" in kinds or refers or bool(body.get("conversation")),
             previous_reply=as_text(body.get("previous_response_id")) or None,
             unmetered=next(iter(unmetered), None),
         )

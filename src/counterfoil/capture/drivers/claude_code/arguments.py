@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from counterfoil.model.errors import CannotSupervise
+
 _PROGRAMS = ("claude", "claude.exe", "claude.cmd")
 _PACKAGE = "@anthropic-ai/claude-code"
-_PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "node", "bun")
+# Each of these starts the program that is named among its own arguments.
+_WRAPPERS = (
+    *("env", "timeout", "nice", "ionice", "nohup", "time", "stdbuf", "setsid", "caffeinate", "xvfb-run"),
+    *("npx", "npm", "bunx", "bun", "pnpx", "pnpm", "yarn", "node", "mise", "direnv"),
+)
 # Their values are free text, which may look like a flag.
 _TEXT_OPTIONS = ("--system-prompt", "--append-system-prompt", "--name", "-n")
 
@@ -22,17 +28,36 @@ class Arguments(NamedTuple):
 
 def find_program(argv: Sequence[str]) -> int | None:
     """The place of the argument that names Claude Code, if the command starts it."""
-    if Path(argv[0]).name in _PROGRAMS:
-        return 0
-    if Path(argv[0]).stem in _PACKAGE_RUNNERS:
-        index = next((index for index, word in enumerate(argv) if index and not word.startswith("-")), 0)
-        if _PACKAGE in argv[index] or Path(argv[index]).name in _PROGRAMS:
-            return index
-    return None
+    return _first_naming_it(argv if Path(argv[0]).stem in _WRAPPERS else argv[:1])
+
+
+def _first_naming_it(argv: Sequence[str]) -> int | None:
+    names = (
+        index
+        for index, word in enumerate(argv)
+        if (Path(word).name in _PROGRAMS and "=" not in word) or _PACKAGE in word
+    )
+    return next(names, None)
+
+
+def assignments(program: Sequence[str]) -> dict[str, str]:
+    """The variables that an `env` in front of Claude Code sets. Raises CannotSupervise if it does more."""
+    found = {}
+    for index, word in enumerate(program):
+        for following in program[index + 1 :] if Path(word).name == "env" else ():
+            if following.startswith("-"):
+                raise CannotSupervise(
+                    "`env` with an option hides Claude Code's environment. Put it before `counterfoil`."
+                )
+            name, is_assignment, value = following.partition("=")
+            if not is_assignment:
+                break
+            found[name] = value
+    return found
 
 
 def read_arguments(argv: Sequence[str]) -> Arguments:
-    start = (find_program(argv) or 0) + 1
+    start = (_first_naming_it(argv) or 0) + 1
     rest: list[str] = []
     flags: set[str] = set()
     values: dict[str, str] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from counterfoil import jsonio
 from counterfoil.capture.drivers.claude_code import loopholes, refusals
-from counterfoil.capture.drivers.claude_code.arguments import read_arguments
+from counterfoil.capture.drivers.claude_code.arguments import assignments, read_arguments
 from counterfoil.capture.drivers.claude_code.hooks import Hooks
 from counterfoil.capture.drivers.claude_code.run_settings import HookEndpoint, run_settings
 from counterfoil.capture.drivers.claude_code.settings import read_settings
@@ -29,8 +29,9 @@ class ClaudeCodeDriver(Driver):
     def __init__(self, invocation: Invocation) -> None:
         super().__init__(invocation)
         self._arguments = read_arguments(invocation.argv)
-        self._settings = read_settings(self._arguments, invocation.environment, invocation.folder)
-        self.environment = self._settings.environment(invocation.environment)
+        inherited = {**invocation.environment, **assignments(self._arguments.program)}
+        self._settings = read_settings(self._arguments, inherited, invocation.folder)
+        self.environment = self._settings.environment(inherited)
         self.hooked = invocation.hooks
         self.interactive = invocation.on_terminal and not self._arguments.flags & {"-p", "--print"}
         self.hides_interrupts = not self.interactive

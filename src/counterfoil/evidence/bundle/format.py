@@ -1,13 +1,16 @@
 """The lines of a bundle, shared by its writer and its reader."""
 
 import hashlib
+from typing import Literal
 
 import msgspec
 
 from counterfoil.model.record import Record
 
 FORMAT = "counterfoil/bundle/v1"
-FORMAT_FAMILY = "counterfoil/bundle/"
+PERIOD_FORMAT = "counterfoil/period/v1"
+# What a period's head signs in the place of a run's id.
+PERIOD = "period"
 _LINES_DOMAIN = b"counterfoil/bundle-lines/v1\n"
 _HEAD_DOMAIN = "counterfoil/bundle-head/v1"
 
@@ -20,6 +23,36 @@ class HeaderLine(Line, frozen=True, tag="header"):
     format: str
     run: str
     keys: list[str]
+    content_withheld: bool = False
+
+
+class PeriodHeaderLine(Line, frozen=True, tag="header"):
+    format: str
+    since: int
+    until: int
+    keys: list[str]
+
+
+class CheckpointLine(Line, frozen=True, tag="checkpoint"):
+    """A checkpoint of the home's log. The keys say who signed it, and are no reason to trust them."""
+
+    note: str
+    log: str
+    witnesses: list[str]
+
+
+class LeafLine(Line, frozen=True, tag="leaf"):
+    """An entry of the home stream, with the proof that the checkpoint holds it."""
+
+    entry: msgspec.Raw
+    proof: list[str]
+
+
+class RunLine(Line, frozen=True, tag="run"):
+    """A line of a period's manifest. Unless the run is withheld, its bundle follows."""
+
+    run: str
+    state: Literal["included", "withheld", "erased"]
 
 
 class PayloadLine(Line, frozen=True, tag="payload"):
@@ -63,3 +96,12 @@ class LinesDigest:
 
     def hex(self) -> str:
         return self._digest.hexdigest()
+
+
+def from_hex(text: str) -> bytes:
+    """The bytes, or none if `text` is not their one lower-case spelling."""
+    try:
+        data = bytes.fromhex(text)
+    except ValueError:
+        return b""
+    return data if data.hex() == text else b""

@@ -1,0 +1,70 @@
+"""Verifying 100,000 receipts: its rate against raw Ed25519 on all cores, and its peak memory."""
+
+import statistics
+import subprocess
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import nacl.signing
+import psutil
+
+from benchmarks.common import report, scratch_shell
+from counterfoil.demo import desk
+from counterfoil.evidence.behalf.vectors import Call, export_of
+from counterfoil.evidence.behalf.verifier import usable_cores
+from tests.support.shell import Shell
+
+RECEIPTS = 100_000
+ROUNDS = 3
+RATE_TARGET = 0.7
+MEMORY_TARGET_MB = 200
+
+
+def write_export(path: Path) -> int:
+    """The desk session over and over, each receipt with its three-hop chain. Returns a receipt's size."""
+    session = [Call(*call, "low") for call in desk.play(desk.SMALL_ORDER)]
+    calls = [session[position % len(session)] for position in range(RECEIPTS)]
+    return path.write_bytes(export_of("benchmark", calls, last_hop_signed=True)) // RECEIPTS
+
+
+def verify_raw(count: int, size: int) -> None:
+    key = nacl.signing.SigningKey(bytes(32))
+    signed, verify = key.sign(bytes(size)), key.verify_key.verify
+    for _ in range(count):
+        verify(signed)
+
+
+def raw_seconds(size: int) -> float:
+    cores = usable_cores()
+    with ProcessPoolExecutor(cores) as pool:
+        list(pool.map(verify_raw, [1] * cores, [size] * cores))
+        started = time.perf_counter()
+        list(pool.map(verify_raw, [RECEIPTS // cores] * cores, [size] * cores))
+        return time.perf_counter() - started
+
+
+def our_seconds_and_megabytes(shell: Shell, path: Path) -> tuple[float, float]:
+    """The whole command, start-up included. Memory is the sum over its processes, sampled ten times a second."""
+    started, peak = time.perf_counter(), 0
+    process = shell.start("verify", path, stdout=subprocess.DEVNULL)
+    whole = psutil.Process(process.pid)
+    while True:
+        try:
+            peak = max(peak, sum(each.memory_info().rss for each in (whole, *whole.children())))
+            assert process.wait(0.1) == 0
+            return time.perf_counter() - started, peak / 10**6
+        except (subprocess.TimeoutExpired, psutil.Error):
+            continue
+
+
+def main() -> bool:
+    with scratch_shell("http://127.0.0.1:1") as shell, ProcessPoolExecutor(1) as apart:
+        path = shell.folder / "large.jsonl"
+        size = apart.submit(write_export, path).result()
+        rounds = [(raw_seconds(size), *our_seconds_and_megabytes(shell, path)) for _ in range(ROUNDS)]
+    ratio = statistics.median(raw / ours for raw, ours, _ in rounds)
+    raw, ours, megabytes = (statistics.median(column) for column in zip(*rounds, strict=True))
+    detail = f"{RECEIPTS / ours:,.0f} receipts a second against {RECEIPTS / raw:,.0f} signatures, of {size:,} bytes"
+    fast = report("Verify rate against raw Ed25519 on all cores", ratio, RATE_TARGET, detail, at_least=True)
+    return report("Verify memory in MB", megabytes, MEMORY_TARGET_MB, f"{usable_cores()} cores") and fast

@@ -1,0 +1,159 @@
+"""`counterfoil log` and `counterfoil witness`."""
+
+import click
+
+from counterfoil.cli import output
+from counterfoil.home import Home
+from counterfoil.model.errors import BadInput
+
+
+@click.group(invoke_without_command=True)
+@output.json_option
+@click.pass_context
+def log(context: click.Context, as_json: bool) -> None:
+    """Show the home's Merkle log and its witnesses.
+
+    \b
+    Example:
+      counterfoil log
+    """
+    if context.invoked_subcommand is not None:
+        return
+    from counterfoil.records import witnessing
+    from counterfoil.views import text
+
+    key, note, rows = witnessing.describe_log(Home.locate())
+    if as_json:
+        witnesses = [
+            {"key": row.key, "url": row.url, "size": row.size, "refusal": row.refusal} for row in rows
+        ]
+        output.document({"key": str(key), "size": note.size, "root": note.root.hex(), "witnesses": witnesses})
+        return
+    output.lines([text.field("Key", str(key)), text.field("Size", text.counted(note.size, "leaf", "leaves"))])
+    for row in rows:
+        state = (
+            "has cosigned all of it"
+            if row.size == note.size
+            else f"has cosigned {row.size:,}; the rest is not yet witnessed"
+        )
+        state = f"refused it ({row.refusal})" if row.refusal else state
+        output.lines([text.field("Witness", text.line(f"{row.key.partition('+')[0]} at {row.url} {state}"))])
+    if not rows:
+        output.lines([text.field("Witness", "none. `counterfoil log add-witness` adds one.")])
+
+
+@log.command("add-witness")
+@click.argument("url")
+@click.argument("key")
+def add_witness(url: str, key: str) -> None:
+    """Submit the log to this C2SP witness from now on, in the background, after each run.
+
+    \b
+    Example:
+      counterfoil log add-witness https://witness.example.com example.com/w1+1f2e3d4c+BA...
+    """
+    from counterfoil.records import witnessing
+
+    added = witnessing.add_witness(Home.locate(), url, key)
+    output.notice(f"Added {added.name}. Next: counterfoil log submit")
+
+
+@log.command("remove-witness")
+@click.argument("name")
+def remove_witness(name: str) -> None:
+    """Stop submitting to a witness.
+
+    \b
+    Example:
+      counterfoil log remove-witness example.com/w1
+    """
+    from counterfoil.records import witnessing
+
+    witnessing.remove_witness(Home.locate(), name)
+
+
+@log.command()
+def checkpoint() -> None:
+    """Print a signed checkpoint, to keep elsewhere for `verify --checkpoint`.
+
+    \b
+    Example:
+      counterfoil log checkpoint > today.checkpoint
+    """
+    from counterfoil.records import witnessing
+
+    click.echo(str(witnessing.describe_log(Home.locate())[1]).encode(), nl=False)
+
+
+@log.command()
+@output.json_option
+def submit(as_json: bool) -> int:
+    """Submit the log to its witnesses now.
+
+    It exits with 1 if one refuses, which means that the history was rolled back or forked, and with
+    2 if one cannot be reached.
+
+    \b
+    Example:
+      counterfoil log submit
+    """
+    from counterfoil.records import witnessing
+    from counterfoil.views import text
+
+    results = witnessing.submit(Home.locate())
+    if not results:
+        raise BadInput("There is no witness to submit to. Add one with `counterfoil log add-witness`.")
+    if as_json:
+        output.document([result._asdict() | {"witness": result.witness.name} for result in results])
+    for result in results:
+        said = f"cosigned {text.counted(result.size, 'leaf', 'leaves')}."
+        if result.refusal is not None:
+            fault, why = witnessing.REFUSALS[result.refusal]
+            said = f"refused: it {why}."
+            click.echo(f"class={fault} index=-1", err=True)
+        elif result.problem is not None:
+            said = f"has not cosigned. {result.problem}"
+        output.lines([] if as_json else [text.line(f"{result.witness.name} {said}")])
+    if any(result.refusal for result in results):
+        return output.EXIT_CHECK_FAILED
+    return output.EXIT_UNUSABLE if any(result.problem for result in results) else 0
+
+
+@click.command()
+@click.option(
+    "--log", "logs", multiple=True, required=True, metavar="KEY", help="A log to witness, by its key."
+)
+@click.option("--name", default="witness", metavar="NAME", help="The name in its cosignatures.")
+@click.option(
+    "--host", default="127.0.0.1", metavar="HOST", show_default=True, help="The address to listen on."
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=7380, metavar="N", show_default=True, help="0 takes any."
+)
+def witness(logs: tuple[str, ...], name: str, host: str, port: int) -> None:
+    """Serve the C2SP witness protocol. Run it where the log's operator cannot write.
+
+    \b
+    Example:
+      counterfoil witness --name example.com/w1 --log counterfoil/5b1e...+9a8b7c6d+AQ...
+    """
+    import asyncio
+
+    from counterfoil.evidence.log.notes import LOG_KEY, VerifierKey
+    from counterfoil.records import keyring
+    from counterfoil.server.witness import Witness, serve
+
+    try:
+        keys = [VerifierKey.parse(text) for text in logs]
+        if any(key.kind != LOG_KEY for key in keys):
+            raise ValueError("it is a witness's key")
+    except ValueError as cause:
+        raise BadInput(f"--log is not a log's key: {cause}. `counterfoil log` prints one.") from cause
+    home = Home.locate()
+    server = Witness(name, keyring.own_key(home, home.witness_key_file), keys, home.witness_database)
+
+    def ready(address: str) -> None:
+        output.notice("Listening. On the log's machine, run:")
+        output.lines([f"counterfoil log add-witness {address} {server.verifier_key}"])
+
+    asyncio.run(serve(server, host, port, ready))

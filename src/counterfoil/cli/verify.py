@@ -1,0 +1,86 @@
+"""`counterfoil verify`."""
+
+from pathlib import Path
+
+import click
+
+from counterfoil.cli import output, values
+from counterfoil.home import Home
+
+
+def _issuer_file(value: str) -> tuple[str, Path]:
+    issuer, _, path = value.rpartition("=")
+    if not issuer or not path:
+        raise click.BadParameter("Write it like https://accounts.example.com=jwks.json.")
+    return issuer, Path(path)
+
+
+@click.command()
+@click.argument("file", required=False, type=values.FILE)
+@click.option(
+    "--trust",
+    multiple=True,
+    type=values.FILE,
+    metavar="KEYFILE",
+    help="Accept only these signers and witnesses.",
+)
+@click.option(
+    "--trust-issuer", multiple=True, type=_issuer_file, metavar="URL=FILE", help="An OIDC issuer's own keys."
+)
+@click.option(
+    "--checkpoint",
+    multiple=True,
+    type=values.FILE,
+    metavar="FILE",
+    help="A checkpoint that the home must hold.",
+)
+@click.option("--strict", is_flag=True, help="Also fail on any shortfall.")
+@output.json_option
+def verify(
+    file: Path | None,
+    trust: tuple[Path, ...],
+    trust_issuer: tuple[tuple[str, Path], ...],
+    checkpoint: tuple[Path, ...],
+    strict: bool,
+    as_json: bool,
+) -> int:
+    """Check an exported file, or the whole home.
+
+    FILE may be ours or behalf's. It judges integrity, signer, time, authority and coverage apart.
+    It exits with 0 if nothing is wrong, 1 if something is, and 2 if the record cannot be read.
+
+    \b
+    Example:
+      counterfoil verify run.cf
+      counterfoil verify run.cf --trust operator.json --strict
+    """
+    from counterfoil.evidence import verdicts
+    from counterfoil.evidence.trust import read_trust
+    from counterfoil.views import documents, verdict
+
+    trusted = read_trust(trust, dict(trust_issuer))
+    if file is None:
+        from counterfoil.records.audit import verify_home
+
+        report = verify_home(Home.locate(), trusted, checkpoint)
+    elif checkpoint:
+        raise click.UsageError("--checkpoint is for the home. Leave out FILE.")
+    elif file == Path("last") and not file.exists():
+        raise click.UsageError("verify takes a file. With none it checks every run, the last one included.")
+    else:
+        from counterfoil.evidence.checking import check_file
+
+        report = check_file(Path("/dev/stdin") if file == Path("-") else file, trusted)
+    weighed = verdicts.weigh(report, trusted)
+    if as_json:
+        output.document(documents.report_document(report, weighed))
+    else:
+        output.lines(verdict.render(report, weighed, output.columns()))
+    for finding in (*report.findings, *report.warnings):
+        click.echo(verdict.machine_line(finding), err=True)
+    short = (
+        [each.name for each in weighed if each.state == "shortfall"] if strict and not report.findings else []
+    )
+    if short:
+        output.notice(f"--strict fails on: {', '.join(short)}.")
+    return output.EXIT_CHECK_FAILED if report.findings or short else 0

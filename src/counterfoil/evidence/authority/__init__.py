@@ -1,0 +1,1 @@
+"""Delegation tokens, what they grant, and who stands at the root of a chain."""

@@ -1,0 +1,1 @@
+"""behalf's export format, behalf.sh/export/v1."""

@@ -1,0 +1,188 @@
+"""The three kinds of line in an export, and the hashes between them."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from counterfoil import jsonio
+from counterfoil.evidence.authority import logins
+from counterfoil.evidence.authority.in_receipts import Members, members_of
+from counterfoil.evidence.authority.logins import Login
+from counterfoil.evidence.authority.tokens import token_ref
+from counterfoil.evidence.keys import PublicKey
+from counterfoil.evidence.receipts import PAYLOAD_TYPE
+from counterfoil.jsonio import as_object
+
+FORMAT = "behalf.sh/export/v1"
+FORMAT_FAMILY = "behalf.sh/export/"
+HEAD_TYPE = "application/vnd.behalf.chain-head+json"
+# behalf ignores members that it does not know, so the evidence of a login can travel in the header.
+LOGINS_MEMBER = "counterfoil_logins"
+
+_LEAF_START = re.compile(
+    rb'\{"kind":"leaf","index":(0|[1-9][0-9]{0,17}),"payloadType":"%s","payload":'
+    % re.escape(PAYLOAD_TYPE.encode())
+)
+_LEAF_END = re.compile(
+    rb',"sig":\{"keyid":"([\w-]{43})","sig":"([A-Za-z0-9+/=]{88})"\},"leaf_hash":"([0-9a-f]{64})"\}'
+)
+_LEAF_END_BYTES = 239
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SKIP = json.JSONDecoder(parse_constant=int, parse_int=str, parse_float=str)
+_KINDS = {str: "a string", int: "an unsigned integer", list: "a list"}
+
+
+class Header(NamedTuple):
+    origin: str
+    keys: dict[str, str]
+    tokens: dict[str, str]
+    logins: dict[str, Login]
+
+
+class Leaf(NamedTuple):
+    position: int
+    payload_type: str
+    span: bytes
+    key_id: str
+    signature: bytes
+    stated_hash: str
+    # None where the receipt has a key twice, so that readers could differ on what it says.
+    members: Members | None
+
+
+class Head(NamedTuple):
+    receipts: int
+    chain: str
+    span: bytes
+    key_id: str
+    signature: bytes
+
+
+def chain_start(origin: str) -> bytes:
+    return hashlib.sha256(b"behalf.sh/chain/v1\n" + origin.encode(errors="surrogatepass")).digest()
+
+
+def chain_next(chain: bytes, leaf_hash: bytes) -> bytes:
+    return hashlib.sha256(chain + leaf_hash).digest()
+
+
+def parse_header(line: bytes) -> Header:
+    """Like the others here, it raises ValueError with the cause."""
+    members = _Object(line.decode())
+    if members.get("kind", str) != "header" or members.get("format", str) != FORMAT:
+        raise ValueError(f"it is not a header of the format {FORMAT}")
+    keys: dict[str, str] = {}
+    members.get("keys", list)
+    for listed in jsonio.loads_signed(members.span("keys").encode()):
+        key = PublicKey.from_jwk(as_object(listed).get("jwk"))
+        if key is None or key.id != listed.get("jkt") or key.id in keys:
+            raise ValueError("a key is not Ed25519, has the wrong jkt or is listed twice")
+        keys[key.id] = key.text
+    tokens = members.optional("tokens", {})
+    if not isinstance(tokens, dict) or any(
+        not isinstance(text, str) or token_ref(text) != ref for ref, text in tokens.items()
+    ):
+        raise ValueError("a token is not under its own hash")
+    found = (
+        logins.read_login(jsonio.dumps(login))
+        for login in jsonio.as_objects(members.optional(LOGINS_MEMBER, []))
+    )
+    return Header(
+        members.get("log_origin", str), keys, tokens, {login.ref: login for login in found if login}
+    )
+
+
+def parse_line(line: bytes) -> Leaf | Head:
+    # Nearly every line has the writer's own spelling, in which the receipt lies between two fixed patterns.
+    if (start := _LEAF_START.match(line)) and (end := _LEAF_END.fullmatch(line, len(line) - _LEAF_END_BYTES)):
+        span = line[start.end() : end.start()]
+        if span[:1] == b"{" and span[-1:] == b"}":
+            with contextlib.suppress(ValueError):
+                signature, members = _from_base64(end[2]), members_of(span)
+                return Leaf(
+                    int(start[1]), PAYLOAD_TYPE, span, end[1].decode(), signature, end[3].decode(), members
+                )
+    return _parse_any_spelling(_Object(line.decode()))
+
+
+def _parse_any_spelling(line: "_Object") -> Leaf | Head:
+    kind = line.get("kind", str)
+    if kind not in ("leaf", "head"):
+        raise ValueError("its kind is neither leaf nor head")
+    signed = _Object(line.span("sig"))
+    key_id, signature = signed.get("keyid", str), _from_base64(signed.get("sig", str))
+    if kind == "head":
+        head = _Object(line.span("head"))
+        return Head(
+            head.get("count", int), head.get("chain", str), line.span("head").encode(), key_id, signature
+        )
+    span, members = line.span("payload").encode(), None
+    with contextlib.suppress(ValueError):
+        members = members_of(span)
+    return Leaf(
+        line.get("index", int),
+        line.get("payloadType", str),
+        span,
+        key_id,
+        signature,
+        line.get("leaf_hash", str),
+        members,
+    )
+
+
+def _from_base64(text: str | bytes) -> bytes:
+    """The bytes, or none if `text` is not their one spelling."""
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        return b""
+    return data if base64.b64encode(data) == (text if isinstance(text, bytes) else text.encode()) else b""
+
+
+class _Object:
+    """A JSON object whose members keep their exact text, repeats included."""
+
+    def __init__(self, text: str) -> None:
+        self._spans: dict[str, list[str]] = {}
+        try:
+            if not isinstance(_SKIP.decode(text), dict):
+                raise ValueError("a JSON object is expected")
+            for name, span in _members(text):
+                self._spans.setdefault(name, []).append(span)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
+    def span(self, name: str) -> str:
+        if len(spans := self._spans.get(name, [])) != 1:
+            raise ValueError(f"{name} is {'given twice' if spans else 'missing'}")
+        return spans[0]
+
+    def get(self, name: str, kind: type) -> Any:
+        value = json.loads(self.span(name))
+        if type(value) is not kind or (isinstance(value, int) and not 0 <= value < 2**64):
+            raise ValueError(f"{name} is not {_KINDS[kind]}")
+        return value
+
+    def optional(self, name: str, otherwise: object) -> Any:
+        value = json.loads(self._spans[name][-1]) if name in self._spans else None
+        return otherwise if value is None else value
+
+
+def _members(text: str) -> Iterator[tuple[str, str]]:
+    """The text is known to be a valid object, so only the places of its members are sought."""
+
+    def after_space(position: int) -> int:
+        space = _SPACE.match(text, position)
+        return space.end() if space else position
+
+    position = after_space(after_space(0) + 1)
+    while text[position : position + 1] == '"':
+        name, position = _SKIP.raw_decode(text, position)
+        start = after_space(after_space(position) + 1)
+        _, end = _SKIP.raw_decode(text, start)
+        yield name, text[start:end]
+        position = after_space(after_space(end) + 1)

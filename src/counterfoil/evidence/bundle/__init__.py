@@ -1,0 +1,1 @@
+"""Our own files: the bundle of one run, and the export of a period."""

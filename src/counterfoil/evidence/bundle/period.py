@@ -1,0 +1,136 @@
+"""Verifies the export of a period: that its stretch of the log is whole, and every run in it accounted for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from counterfoil.evidence.bundle.format import (
+    PERIOD,
+    CheckpointLine,
+    HeadLine,
+    LeafLine,
+    PeriodHeaderLine,
+    RunLine,
+)
+from counterfoil.evidence.bundle.framing import UNDECODABLE, Frame
+from counterfoil.evidence.bundle.reader import BundleReader, Sinks
+from counterfoil.evidence.lines import LineFile, NumberedLine
+from counterfoil.evidence.log.notes import VerifierKey
+from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report, Source
+from counterfoil.model.entries import Envelope, RunAnchored
+from counterfoil.model.errors import BadInput
+
+_decode_line = msgspec.json.Decoder(CheckpointLine | LeafLine | RunLine | HeadLine).decode
+
+
+def check_period(file: LineFile, witnesses: Iterable[VerifierKey]) -> Report:
+    try:
+        reader = _PeriodReader(file.first, witnesses)
+    except UNDECODABLE as cause:
+        raise BadInput(
+            f"{file.path}, line {file.first.number}: the header is damaged ({cause}). Get another copy."
+        ) from cause
+    return reader.read(file.lines())
+
+
+class _PeriodReader:
+    def __init__(self, first: NumberedLine, witnesses: Iterable[VerifierKey]) -> None:
+        self._header = msgspec.json.decode(first.text, type=PeriodHeaderLine)
+        self._report = Report(Source.PERIOD, period=(self._header.since, self._header.until))
+        self._frame = Frame(PERIOD, first, self._header.keys, self._report, witnesses)
+        self._leaves: list[tuple[int, int]] = []
+        self._anchors: dict[str, list[RunAnchored]] = defaultdict(list)
+
+    def read(self, lines: Iterator[NumberedLine]) -> Report:
+        frame, report = self._frame, self._report
+        for line in lines:
+            try:
+                decoded = _decode_line(line.text) if frame.head is None else None
+            except UNDECODABLE:
+                decoded = None
+            if isinstance(decoded, HeadLine):
+                frame.read_head(decoded, line)
+                continue
+            frame.add(line)
+            if isinstance(decoded, CheckpointLine):
+                frame.read_checkpoint(decoded)
+            elif isinstance(decoded, LeafLine):
+                if leaf := frame.read_leaf(decoded):
+                    self._take_leaf(leaf.envelope, leaf.body)
+            elif isinstance(decoded, RunLine):
+                self._read_run(decoded, lines)
+            elif line.terminated or frame.head is not None:
+                frame.find(Fault.CONTENT, f"line {line.number} has no place in the export of a period")
+        frame.check_end()
+        self._check_stretch()
+        for run_id in sorted(self._anchors.keys() - report.manifest.keys()):
+            report.add(
+                Finding(
+                    Fault.DROP,
+                    run_id,
+                    NO_INDEX,
+                    "the log has this run in the period, and the manifest does not",
+                )
+            )
+        frame.check_lines()
+        report.cosignatures = frame.cosignatures
+        return report
+
+    def _take_leaf(self, envelope: Envelope, body: object) -> None:
+        self._leaves.append((envelope.seq, envelope.time))
+        if isinstance(body, RunAnchored) and self._header.since <= envelope.time < self._header.until:
+            self._anchors[body.run].append(body)
+
+    def _read_run(self, listed: RunLine, lines: Iterator[NumberedLine]) -> None:
+        report = self._report
+        report.manifest[listed.run] = listed.state
+        if listed.state == "withheld":
+            report.coverage.withheld_runs += 1
+            return
+        reader = None
+        for line in lines:
+            self._frame.add(line)
+            if reader is not None:
+                reader.read(line)
+            elif (reader := self._open_bundle(line, listed.run)) is None:
+                return
+            if reader.frame.head is not None:
+                break
+        if reader is not None:
+            for anchor in self._anchors.get(listed.run, ()):
+                reader.hold_against(anchor)
+            run = reader.finish()
+            if listed.state == "erased" and not run.is_erased:
+                report.add(
+                    Finding(
+                        Fault.CONTENT, listed.run, NO_INDEX, "it is listed as erased, and no notice says so"
+                    )
+                )
+
+    def _open_bundle(self, line: NumberedLine, run_id: str) -> BundleReader | None:
+        try:
+            if (reader := BundleReader(line, self._report, (), Sinks())).header.run == run_id:
+                return reader
+        except UNDECODABLE:
+            pass
+        self._report.add(
+            Finding(Fault.DROP, run_id, NO_INDEX, "it is listed as included, and its bundle does not follow")
+        )
+        return None
+
+    def _check_stretch(self) -> None:
+        """The leaves run without a gap from before the period, or the log's start, to after it, or the log's end."""
+        note, leaves = self._frame.note, self._leaves
+        if note is None or not leaves:
+            self._frame.find(Fault.TRUNCATION, "the file shows no stretch of the log")
+            return
+        (first, first_time), (last, last_time) = leaves[0], leaves[-1]
+        if [seq for seq, _ in leaves] != list(range(first, first + len(leaves))):
+            self._frame.find(Fault.DROP, "a leaf is missing from the period's stretch of the log")
+        elif (first > 0 and first_time >= self._header.since) or (
+            last < note.size - 1 and last_time < self._header.until
+        ):
+            self._frame.find(
+                Fault.TRUNCATION, "the stretch of the log does not reach both ends of the period"
+            )

@@ -1,0 +1,44 @@
+"""Verifies a file of any format that carries proof."""
+
+from pathlib import Path
+
+from counterfoil.evidence import verdicts
+from counterfoil.evidence.behalf import format as behalf
+from counterfoil.evidence.behalf.verifier import check_export
+from counterfoil.evidence.bundle import format as bundle
+from counterfoil.evidence.bundle.period import check_period
+from counterfoil.evidence.bundle.reader import check_bundle
+from counterfoil.evidence.lines import LineFile, open_lines
+from counterfoil.evidence.report import Report
+from counterfoil.evidence.trust import Trust
+from counterfoil.model.errors import BadInput, NewerFormat
+
+_FORMATS = (bundle.FORMAT, bundle.PERIOD_FORMAT, behalf.FORMAT)
+
+
+def check_file(path: Path, trust: Trust) -> Report:
+    """Raises BadInput if the file cannot be read as any of them."""
+    with open_lines(path) as file:
+        match known_format(file):
+            case bundle.FORMAT:
+                report = check_bundle(file, trust.witnesses).report
+            case bundle.PERIOD_FORMAT:
+                report = check_period(file, trust.witnesses)
+            case _:
+                report = check_export(file)
+    verdicts.apply_trust(report, trust)
+    return report
+
+
+def known_format(file: LineFile) -> str:
+    if file.format in _FORMATS:
+        return file.format
+    for known in _FORMATS:
+        if file.format.startswith(known.removesuffix("v1")):
+            raise NewerFormat(
+                f"{file.path} has the format {file.format}, and this Counterfoil reads {known}. Upgrade Counterfoil."
+            )
+    raise BadInput(
+        f"{file.path}, line {file.first.number}: this is not the header of a Counterfoil or behalf export. Such a file "
+        "is made by `counterfoil export RUN -o FILE`, has one JSON object a line, and must not be reformatted."
+    )

@@ -1,0 +1,107 @@
+"""Holds each action against the grant that its run presented. Every hop's limits apply, not only the last's."""
+
+import functools
+
+from counterfoil import jsonio
+from counterfoil.evidence.authority import chains, issuing, logins, scopes
+from counterfoil.evidence.authority.chains import Judged, Standing
+from counterfoil.evidence.authority.issuing import Grant
+from counterfoil.evidence.authority.tokens import token_ref
+from counterfoil.gate.budget import Objection, Purse
+from counterfoil.gate.requests import StartRun, StepRequest
+from counterfoil.journal import reading
+from counterfoil.journal.appending import Appender
+from counterfoil.model.content import Content, Contents
+from counterfoil.model.entries import AuthorityPresented, StopReason, encode
+from counterfoil.model.errors import BadInput
+from counterfoil.model.vocabulary import Kind, StopKind
+
+CANCELLED = "authorization_cancelled"
+EXPIRED = "authorization_expired"
+OUTSIDE_GRANT = "outside_grant"
+# A parent's grant is among its first few entries.
+_OPENING_ENTRIES = 3
+
+
+def login_contents(grant: Grant | None) -> Contents:
+    return {"login": Content(encode(grant.login), signed=True)} if grant and grant.login else {}
+
+
+def present(commit: Appender, request: StartRun, grant: Grant, revoked: set[str]) -> AuthorityPresented:
+    """Raises BadInput if the grant is broken, expired or revoked."""
+    chain = issuing.require_sound(grant, commit.now // 10**6)
+    if (depth := _revoked_depth(chain, revoked)) is not None:
+        raise BadInput(f"The grant cannot be used: hop {depth} was revoked. Ask for a new one.")
+    above = _parents_tokens(commit, request.run.parent_run) if request.behind_parent else ()
+    counted_above = sum(ours == theirs for ours, theirs in zip(grant.tokens, above, strict=False))
+    return AuthorityPresented(
+        tuple(grant.tokens), issuing.prove_possession(grant, commit.run.id), counted_above
+    )
+
+
+def chain_at(commit: Appender, time_us: int) -> list[Judged]:
+    run = commit.run
+    if run.authority is None:
+        return []
+    login = run.authority.login
+    evidence = (
+        reading.read_payload(commit.reader, run.id, login.digest).content
+        if login and login.digest not in run.erased
+        else b""
+    )
+    return chains.at_time(_judged(run.authority.presented.tokens, evidence), time_us // 10**6)
+
+
+def object_to(commit: Appender, request: StepRequest, revoked: set[str]) -> Objection | None:
+    chain = chain_at(commit, commit.now)
+    if (depth := _revoked_depth(chain, revoked)) is not None:
+        return _ending(CANCELLED, f"The grant was revoked at hop {depth}, so this run may do nothing more.")
+    if any(judged.standing == Standing.BROKEN for judged in chain):
+        return _ending(EXPIRED, "The grant has expired, so this run may do nothing more.")
+    if request.kind != Kind.TOOL_CALL:
+        return None
+    limited = any(scopes.limits_arguments(judged.grants, request.name) for judged in chain)
+    arguments = (
+        jsonio.loads_object(request.contents["input"].data)
+        if limited and "input" in request.contents
+        else None
+    )
+    for judged in reversed(chain):
+        if excess := next(scopes.excesses(judged.grants, request.name, arguments or {}, complete=True), None):
+            return Objection(OUTSIDE_GRANT, f"This call is outside the run's grant: {excess}.")
+    return None
+
+
+def purses(commit: Appender) -> list[Purse]:
+    """A hop's cap on spend is shared by every run beneath it, so that delegating twice does not double it."""
+    if commit.run.authority is None:
+        return []
+    presented = commit.run.authority.presented
+    hops = list(zip(presented.tokens, chain_at(commit, commit.now), strict=True))[presented.counted_above :]
+    caps = {
+        token_ref(text): cap for text, judged in hops if (cap := scopes.spend_of(judged.grants)) is not None
+    }
+    return [Purse(cap, commit.balance(account), account) for account, cap in sorted(caps.items())]
+
+
+@functools.lru_cache(maxsize=256)
+def _judged(tokens: tuple[str, ...], evidence: bytes) -> list[Judged]:
+    login = logins.read_login(evidence)
+    return chains.judge([chains.hop_of(text) for text in tokens], {login.ref: login} if login else {})
+
+
+def _revoked_depth(chain: list[Judged], revoked: set[str]) -> int | None:
+    return next(
+        (depth for depth, judged in enumerate(chain) if judged.hop.claims.get("jti") in revoked), None
+    )
+
+
+def _ending(code: str, message: str) -> Objection:
+    return Objection(code, message, StopReason(StopKind.AUTHORITY, code, retryable=False))
+
+
+def _parents_tokens(commit: Appender, parent: str | None) -> tuple[str, ...]:
+    for sealed, _ in zip(commit.reader.entries(parent or ""), range(_OPENING_ENTRIES), strict=False):
+        if isinstance(body := reading.decode_sealed(parent or "", sealed).body, AuthorityPresented):
+            return body.tokens
+    return ()

@@ -1,0 +1,63 @@
+"""Brings another tool's record into the home. A run appears whole or not at all."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil.evidence.behalf import format as behalf_format
+from counterfoil.evidence.behalf.verifier import check_export
+from counterfoil.evidence.checking import known_format
+from counterfoil.evidence.lines import open_lines
+from counterfoil.evidence.report import Fault
+from counterfoil.formats import behalf
+from counterfoil.home import Home
+from counterfoil.model.errors import BadInput, LimitExceeded, NewerFormat
+from counterfoil.records import witnessing
+from counterfoil.records.writing import OpenHome, open_for_writing
+
+
+class Imported(NamedTuple):
+    path: Path
+    run: str
+    receipts: int
+    is_new: bool
+    broken_chains: int
+
+
+class Skipped(NamedTuple):
+    path: Path
+    reason: str
+
+
+def import_files(home: Home, paths: Sequence[Path]) -> list[Imported | Skipped]:
+    results: list[Imported | Skipped] = []
+    with open_for_writing(home) as opened:
+        for path in paths:
+            try:
+                results.append(_import(opened, path))
+            except (BadInput, LimitExceeded, NewerFormat) as problem:
+                results.append(Skipped(path, str(problem)))
+        witnessing.submit_in_background(opened.journal.store)
+    return results
+
+
+def _import(opened: OpenHome, path: Path) -> Imported:
+    if path.exists() and not path.is_file():
+        raise BadInput(f"{path} is not a plain file. Name the files to import.")
+    with open_lines(path) as file:
+        if known_format(file) != behalf_format.FORMAT:
+            raise BadInput(
+                f"{path} is not a behalf export. `show` reads a bundle where it is, with no import."
+            )
+        report = check_export(file)
+        if report.chain_head is None:
+            first = next(finding for finding in report.findings if finding.fault != Fault.DELEGATION)
+            raise BadInput(
+                f"{path} is not intact (class={first.fault} index={first.index}). Run `counterfoil verify` on it."
+            )
+        run_id = behalf.run_id_of(report.chain_head, file)
+    with opened.leases.exclusive("import"), open_lines(path) as file:
+        is_new = opened.journal.publish(
+            run_id, behalf.read_run(file, opened.journal.masker.identifier, report.chain_head)
+        )
+    return Imported(path, run_id, report.receipts, is_new, report.authority.broken)

@@ -1,0 +1,137 @@
+"""A run with the means to read its content, whether it is in the home or in a file."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from counterfoil.evidence.behalf.verifier import check_export
+from counterfoil.evidence.bundle import format as bundle
+from counterfoil.evidence.bundle.reader import Sinks, check_bundle
+from counterfoil.evidence.checking import known_format
+from counterfoil.evidence.lines import LineFile, open_lines
+from counterfoil.evidence.report import Finding
+from counterfoil.formats import behalf
+from counterfoil.home import Home
+from counterfoil.journal import reading
+from counterfoil.journal.leases import FileLeases
+from counterfoil.masking import Masker
+from counterfoil.model import reducer
+from counterfoil.model.content import Draft
+from counterfoil.model.entries import (
+    DEFAULT_PROJECT,
+    FORMAT_VERSION,
+    Entry,
+    Envelope,
+    PayloadRef,
+    SignedReceipt,
+)
+from counterfoil.model.errors import BadInput, RunNotFound
+from counterfoil.model.state import Run
+from counterfoil.model.vocabulary import Origin, RunStatus
+from counterfoil.records import queries
+
+ERASED = b"[erased]"
+NOT_IN_FILE = b"[not in this file]"
+
+
+class Recorded(NamedTuple):
+    run: Run
+    status: str
+    content: Callable[[str], bytes]
+    receipt: Callable[[int], SignedReceipt | None]
+    findings: list[Finding]
+
+
+@contextmanager
+def open_recorded(home: Home, reference: str) -> Iterator[Recorded]:
+    if _names_a_file(home, reference):
+        with open_lines(Path(reference)) as file:
+            if known_format(file) == bundle.PERIOD_FORMAT:
+                raise BadInput(f"{reference} holds a whole period. `counterfoil verify` lists its runs.")
+            yield _from_bundle(file) if file.format == bundle.FORMAT else _from_behalf(file)
+        return
+    with queries.open_store(home) as store:
+        run = queries.load_run(store, FileLeases(home.leases), reference)
+
+        def content(digest: str) -> bytes:
+            with store.read() as reader:
+                return (
+                    ERASED if digest in run.erased else reading.read_payload(reader, run.id, digest).content
+                )
+
+        def receipt(seq: int) -> SignedReceipt | None:
+            with store.read() as reader:
+                return reading.decode_sealed(run.id, next(reader.entries(run.id, seq))).envelope.receipt
+
+        yield Recorded(run, run.status, content, receipt, [])
+
+
+def _names_a_file(home: Home, reference: str) -> bool:
+    """A run of that name wins, so that a stray file called `last` changes nothing."""
+    try:
+        if not Path(reference).exists() or Path(reference).is_dir():
+            return False
+        with queries.open_store(home) as store, store.read() as reader:
+            queries.find_run(reader, reference)
+    except RunNotFound:
+        return True
+    except (OSError, ValueError):
+        pass
+    return False
+
+
+def _from_bundle(file: LineFile) -> Recorded:
+    contents: dict[str, bytes] = {}
+    receipts: dict[int, SignedReceipt | None] = {}
+    sinks = Sinks(
+        lambda entry: receipts.setdefault(entry.envelope.seq, entry.envelope.receipt), contents.__setitem__
+    )
+    report, run = check_bundle(file, sinks=sinks)
+    if run.count == 0:
+        raise BadInput(f"{file.path} holds no readable entry. Run `counterfoil verify` on it.")
+    # A file cannot say whether an attempt that has no end still lives.
+    status = RunStatus.UNKNOWN if run.end is None else run.status
+
+    def content(digest: str) -> bytes:
+        return contents.get(digest, ERASED if digest in run.erased else NOT_IN_FILE)
+
+    return Recorded(run, status, content, receipts.get, report.findings)
+
+
+def _from_behalf(file: LineFile) -> Recorded:
+    report = check_export(file)
+    with open_lines(file.path) as again:
+        run = Run(id=behalf.run_id_of(report.chain_head or "", again))
+        contents = _fold(run, behalf.read_run(again, Masker().identifier, report.chain_head))
+    return Recorded(run, run.status, contents.__getitem__, lambda seq: None, report.findings)
+
+
+def _fold(run: Run, drafts: Iterable[Draft]) -> dict[str, bytes]:
+    """Reduce drafts as an import would, with no store. Returns their content by digest."""
+    contents = {}
+    for draft in drafts:
+        refs = {}
+        for role, content in draft.contents.items():
+            refs[role] = PayloadRef(
+                hashlib.sha256(content.data).hexdigest(), len(content.data), content.media
+            )
+            contents[refs[role].digest] = content.data
+        envelope = Envelope(
+            v=FORMAT_VERSION,
+            project=DEFAULT_PROJECT,
+            run=run.id,
+            seq=run.count,
+            type=draft.body.TYPE,
+            time=run.started_at,
+            prev=run.head,
+            origin=Origin.IMPORT,
+            step=draft.step,
+            body=msgspec.Raw(),
+            payloads=refs,
+        )
+        reducer.apply(run, Entry(envelope, draft.body, run.head))
+    return contents

@@ -1,0 +1,69 @@
+"""Small requests to a server that the user named: an OIDC issuer or a witness."""
+
+import http.client
+import ssl
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from counterfoil.model.errors import BadInput, Error
+
+TIMEOUT_S = 20
+ANSWER_BYTES_MAX = 2**20
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+class Unreachable(Error):
+    code = "unreachable"
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *args: object, **kwargs: object) -> None:
+        """A redirect could lead from HTTPS to HTTP, or to a host that the user never named."""
+
+
+def require_address(url: str, *, secure: bool) -> None:
+    """With `secure`, plain HTTP is allowed to this machine alone."""
+    try:
+        parts = urlsplit(url)
+        if (
+            parts.hostname
+            and parts.port != 0
+            and parts.username is None
+            and url.isascii()
+            and url.isprintable()
+        ):
+            plain_is_fine = not secure or parts.hostname in _LOOPBACK
+            if parts.scheme == "https" or (parts.scheme == "http" and plain_is_fine):
+                return
+    except ValueError:
+        pass
+    raise BadInput(
+        f"{url[:200]} is not an {'https://' if secure else 'http:// or https://'} address. Correct it."
+    )
+
+
+def request(url: str, data: bytes | None = None, headers: Mapping[str, str] | None = None) -> Answer:
+    import truststore
+
+    tls = urllib.request.HTTPSHandler(context=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    direct = [urllib.request.ProxyHandler({})] if urlsplit(url).hostname in _LOOPBACK else []
+    opener = urllib.request.build_opener(tls, _NoRedirects(), *direct)
+    try:
+        try:
+            response = opener.open(urllib.request.Request(url, data, dict(headers or {})), timeout=TIMEOUT_S)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            return Answer(response.status or 0, response.read(ANSWER_BYTES_MAX))
+    except (OSError, ValueError, http.client.HTTPException) as cause:
+        raise Unreachable(
+            f"Cannot reach {url}: {getattr(cause, 'reason', cause)}. Check the address."
+        ) from cause

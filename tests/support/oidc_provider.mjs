@@ -1,0 +1,38 @@
+// A real OpenID provider on loopback. Usage: node oidc_provider.mjs PATH_OF_THE_PACKAGE
+import { createServer } from "node:http";
+import { pathToFileURL } from "node:url";
+
+const { default: Provider } = await import(pathToFileURL(process.argv[2]));
+
+// As shipped, this provider drops the nonce in the device flow. For one client it is set up to keep it.
+async function successSource(context) {
+  const { client, deviceCode } = context.oidc;
+  if (client.clientId === "keeps-nonce") {
+    deviceCode.nonce = deviceCode.params.nonce;
+    await deviceCode.save();
+  }
+  context.body = "Done.";
+}
+
+const server = createServer().listen(0, "127.0.0.1", () => {
+  const issuer = `http://127.0.0.1:${server.address().port}`;
+  const provider = new Provider(issuer, {
+    clients: ["counterfoil", "keeps-nonce"].map((client_id) => ({
+      client_id,
+      application_type: "native",
+      token_endpoint_auth_method: "none",
+      redirect_uris: ["http://127.0.0.1/callback"],
+      grant_types: ["authorization_code", "urn:ietf:params:oauth:grant-type:device_code"],
+    })),
+    claims: { email: ["email", "email_verified"] },
+    conformIdTokenClaims: false,
+    features: { deviceFlow: { enabled: true, successSource } },
+    pkce: { required: () => true },
+    findAccount: (_, sub) => ({
+      accountId: sub,
+      claims: () => ({ sub, email: `${sub}@example.test`, email_verified: true }),
+    }),
+  });
+  server.on("request", provider.callback());
+  console.log(`issuer ${issuer}`);
+});
