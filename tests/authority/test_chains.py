@@ -1,5 +1,6 @@
 """Each way in which a chain can be forged, in an export that is otherwise sound."""
 
+import base64
 import copy
 import io
 import json
@@ -12,6 +13,7 @@ from counterfoil.evidence.authority.tokens import sign_token
 from counterfoil.evidence.behalf.writer import write_export
 from counterfoil.evidence.checking import check_file
 from counterfoil.evidence.trust import Trust
+from counterfoil.model.entries import SignedReceipt
 from tests.support.tokens import STRANGER, login_for, raw_token
 from tests.support.workbench import KEY, PERSON, START_US, make_grant
 
@@ -73,7 +75,7 @@ def claimed_sound(token):
 
 def test_a_sound_chain_with_no_login_is_asserted(tmp_path):
     report = report_on(tmp_path, GRANT.tokens, GRANT.judged())
-    assert (report.findings, report.authority.asserted, report.authority.exceeded) == ([], 1, 0)
+    assert (report.findings, report.authority.asserted, report.authority.tool_not_granted) == ([], 1, 0)
 
 
 @pytest.mark.parametrize("name", FORGERIES)
@@ -130,7 +132,7 @@ def test_a_login_verifies_the_root_only_while_its_evidence_is_at_hand(tmp_path):
         0,
     )
     without = report_on(tmp_path, grant.tokens, grant.judged()).authority
-    assert (without.identities, without.on_recorders_word) == (set(), 1)
+    assert (without.identities, without.verified, without.asserted) == (set(), 0, 1)
 
 
 def test_a_login_with_no_nonce_gives_a_name_and_no_proof():
@@ -147,3 +149,51 @@ def test_a_login_for_another_key_or_not_from_its_issuer_breaks_the_root(login):
     )
     [root] = chains.judge([chains.hop_of(sign_token(PERSON, claims))], {login.ref: login})
     assert root.method == "broken: root predicate failed"
+
+
+def findings_on_edited(tmp_path, edit):
+    """The findings on a receipt that its recorder changed before signing it."""
+    facts, file = receipts.Facts("tool_call", {"name": "read"}, [], chain=GRANT.judged()), io.BytesIO()
+    text = edit(receipts.sign(KEY, receipts.Issue("run", START_US, 0, bytes(10)), facts).payload)
+    signature = base64.b64encode(KEY.sign(receipts.pae(receipts.PAYLOAD_TYPE, text.encode()))).decode()
+    signed = [SignedReceipt(text, KEY.id, signature)]
+    write_export(
+        file, origin="test", keys=[], tokens=GRANT.tokens, logins=[], receipts=signed, head_signer=KEY
+    )
+    (tmp_path / "export").write_bytes(file.getvalue())
+    return " ".join(found.detail for found in check_file(tmp_path / "export", Trust()).findings)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("2023-11-14T22:13:20Z", "2040-06-30T23:59:60Z", "expired"),
+        ("2023-11-14T22:13:20Z", "some time ago", "expired"),
+        (f'"actor":{{"jkt":"{GRANT.key.id}', '"actor":{"jkt":"someone-else', "actor"),
+        (
+            '"attribution":{"verification":"asserted"',
+            '"attribution":{"verification":"verified"',
+            "calls itself",
+        ),
+        ('"provenance":', '"authority":null,"provenance":', "key twice"),
+        (
+            '"actions":["read"]',
+            '"actions":["read"],"x":' + str(list(range(20_000))),
+            "is not that of its token",
+        ),
+    ],
+    ids=["leap second", "no time", "actor", "attribution", "repeat", "huge"],
+)
+def test_what_a_receipt_says_must_agree_with_its_chain(tmp_path, old, new, found):
+    assert findings_on_edited(tmp_path, str) == ""
+    assert found in findings_on_edited(tmp_path, lambda text: text.replace(old, new))
+
+
+def test_an_unsigned_hop_of_any_size_or_shape_is_judged_and_drawn(tmp_path, shell):
+    root, agent = GRANT.judged()
+    huge = agent._replace(
+        hop=chains.Hop(CLAIMS | {"authorization_details": [{"actions": list(map(str, range(9999)))}]})
+    )
+    assert "more than 500 parts" in findings_on(tmp_path, [ROOT], [root, huge])[0][2]
+    report_on(tmp_path, [ROOT], [root, agent._replace(hop=chains.Hop(CLAIMS | {"jti": [1]}))])
+    assert "It is not signed" in shell("why", f"{tmp_path / 'export'}:0").stdout

@@ -213,3 +213,40 @@ def test_a_grant_file_is_private_and_a_damaged_one_is_named(shell):
     assert "not a whole grant file" in shell("inspect", path, code=2).stderr
     shell("revoke", "abc123", code=2)
     shell("grant", "--tool", "Bash(git *)", "-o", "c.grant", code=2)
+
+
+def test_a_repeated_key_cannot_slip_past_a_limit(bench):
+    lease = bench.start(grant=make_grant(limits=(at_most("refund", "amount", 100),)))
+    assert (
+        bench.gate.admit(lease, bench.tool("refund", b'{"amount":5000,"amount":1}')).code == "outside_grant"
+    )
+
+
+def test_a_request_sent_again_must_be_the_same_and_still_allowed(bench, shell):
+    grant = make_grant()
+    lease, request = bench.start(grant=grant), bench.tool()
+    assert bench.gate.admit(lease, request) == Admitted(0)
+    assert bench.gate.admit(lease, bench.tool("Other", id=request.id)).code == "request_conflict"
+    shell("revoke", grant.judged()[0].id)
+    assert bench.gate.admit(lease, request).code == "authorization_cancelled"
+
+    bench.gate.admit(lease, bench.tool())
+    assert "authorization_cancelled" in shell("why", "last:1").stdout
+    assert [hop["revoked"] for hop in shell.json("why", "last:1")["chain"]] == [True, False]
+    write_grant(shell.folder / "a.grant", grant)
+    assert "revoked" in shell("delegate", "a.grant", "-o", "b.grant", code=2).stderr
+
+
+def test_a_limit_on_a_tool_that_is_not_granted_is_taken_for_a_slip(shell):
+    assert (
+        "refnd" in shell("grant", "--tool", "refund", "--limit", "refnd:n<=5", "-o", "a.grant", code=2).stderr
+    )
+
+
+def test_why_checks_a_stored_runs_signatures(bench, shell):
+    bench.sample_run(grant=make_grant())
+    with bench.store.write() as writer:
+        writer.execute(
+            "UPDATE entries SET signature = zeroblob(64) WHERE run <> 'home' AND signature IS NOT NULL"
+        )
+    assert shell.json("why", "last:1", code=1)["verification"] == "broken"

@@ -63,8 +63,8 @@ def assert_no_wider(parent, child):
 
 @given(TERMS, st.lists(TERMS, max_size=5))
 def test_no_sequence_of_delegations_ever_widens_a_grant(first, later):
-    grant = make_grant(**first)
-    for seed, terms in enumerate(later, 2):
+    grant = make_grant()
+    for seed, terms in enumerate([first, *later], 2):
         try:
             grant = make_grant(grant, seed, **terms)
         except BadInput:
@@ -161,6 +161,7 @@ BOTH = {"constraint_type": "all", "constraints": [ONE_TO_NINE, ONE_TO_NINE]}
         (tools(n=BOTH), tools(n=BOTH | {"constraints": [ONE_TO_NINE]}), "broadened"),
         (tools(), tools() + desk(["read"]), "broadened"),
         (tools() + desk(["read"]), tools(), "attenuated"),
+        (tools(n=ONE_TO_NINE) + desk(["read"]), desk(["read"]), "broadened"),
     ],
 )
 def test_behalfs_rules(parent, child, change):

@@ -62,7 +62,7 @@ def test_an_import_that_is_cut_short_shows_nothing_and_can_be_done_again(vectors
 def exported(bench, shell):
     """One of our own runs under a grant, partly erased, with the home's other key on its head."""
     bench.sample_run(
-        grant=make_grant(make_grant(tools=("Bash", "Upload"), limits=(at_most("refund", "amount", 5),)))
+        grant=make_grant(make_grant(tools=("Bash", "Upload", "refund"), limits=(at_most("refund", "amount", 5),)))
     )
     shell("erase", "last:1", "--reason", "a test", "--yes")
     assert "can be guessed" in shell("export", "last", "--format", "behalf", "-o", "run.jsonl").stderr
@@ -91,3 +91,12 @@ def test_our_own_receipts_with_a_chain_pass_behalfs_schema(exported):
     schema = json.loads(outside_data("receipts/receipt-schema-v1.schema.json").read_text())
     for leaf in exported[1:-1]:
         jsonschema.validate(leaf["payload"], schema)
+
+
+def test_an_imported_receipts_content_is_neither_leaked_nor_left_behind(vectors, shell):
+    shell("import", vectors / "run_c71e.jsonl")
+    shell("export", "last", "--format", "behalf", "--no-content", "-o", "proof", code=2)
+    shell("erase", "last:31", "--role", "output", "--reason", "private", "--yes")
+    assert b"1200.00" not in shell.stored_bytes()
+    assert "erased" in shell("export", "last", "--format", "behalf", "-o", "again", code=2).stderr
+    assert "erased" in shell("why", "last:31", code=2).stderr

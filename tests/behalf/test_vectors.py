@@ -78,7 +78,7 @@ def test_why_shows_the_weak_hop_and_the_excess(vectors, shell):
     ]
     assert costly["chain"][2]["exceeded"] == ["the amount 1200.00 is above the limit of 100.00 USD"]
     assert "2 of 3 hops verified" in shell("why", f"{vectors / NAMES[1]}:31").stdout
-    assert [shell.json("verify", vectors / name)["authority"]["exceeded"] for name in NAMES[:2]] == [0, 1]
+    assert [shell.json("verify", vectors / name)["authority"]["over_limit"] for name in NAMES[:2]] == [0, 1]
 
 
 def test_the_receipts_pass_behalfs_schema(vectors):

@@ -118,3 +118,18 @@ def test_a_file_that_cannot_be_checked_names_the_cause(bundle, shell, change, co
     bundle.write_bytes(change(bundle.read_bytes()))
     result = shell("verify", "run.cf", code=code)
     assert cause in result.stdout + result.stderr
+
+
+def test_a_second_checkpoint_cannot_lend_its_witnesses(bundle):
+    lines, _ = lines_of(bundle)
+    bundle.write_bytes(b"".join([*lines[:-1], lines[-3], lines[-1]]))
+    assert "not the only one" in check_file(bundle, Trust()).findings[0].detail
+
+
+def test_an_entry_with_a_huge_number(bundle):
+    lines, entries = lines_of(bundle)
+    line = json.loads(lines[entries[2]])
+    line["entry"]["seq"] = 2**64 - 1
+    line["hash"] = entry_hash(json.dumps(line["entry"], separators=(",", ":")).encode())
+    lines[entries[2]] = json.dumps(line, separators=(",", ":")).encode() + b"\n"
+    assert ("drop", 2) in findings(bundle, lines)

@@ -13,7 +13,7 @@ from counterfoil.model.content import Content
 from tests.support.client import call
 from tests.support.replies import Call, Turn
 from tests.support.screen import Screen
-from tests.support.workbench import done
+from tests.support.workbench import at_most, done, make_grant
 
 ADDRESS = "Zoë.Private@example.test"
 
@@ -153,6 +153,7 @@ def test_a_reader_that_holds_the_old_bytes_is_reported_and_a_repeat_finishes(ben
         [],
         ["last", "--yes"],
         ["last:9"],
+        ["last", "--role", "ouput"],
         ["--matching", "a"],
         ["--matching", "acme", "--reason", "ACME asked", "--yes"],
     ],
@@ -180,3 +181,19 @@ def test_proof_can_be_shared_without_content(bench, shell):
     ]
     path.write_text("".join(stripped))
     assert "class=head" in shell("verify", "proof.cf", code=1).stderr
+
+
+@pytest.mark.parametrize("spelt", [rb"A \u0026 b\/\ud83d\ude00", rb"a \\u0026 B\\\/\\ud83d\\ude00"])
+def test_text_is_found_however_another_language_escaped_it(bench, shell, spelt):
+    lease = bench.start()
+    bench.gate.report(lease, bench.tool(arguments=b'"%s"' % spelt), done())
+    bench.attempts.end(lease, 0)
+    assert len(shell.json("erase", "--matching", "a & b/\U0001f600")["runs"][0]["payloads"]) == 1
+
+
+def test_a_refusal_that_quotes_an_argument_goes_with_it(bench, shell):
+    lease = bench.start(grant=make_grant(limits=(at_most("pay", "n", 1),)))
+    bench.gate.admit(lease, bench.tool("pay", b'{"n": 987654321}'))
+    bench.attempts.end(lease, 0)
+    shell("erase", "last:0", "--role", "input", "--reason", "private", "--yes")
+    assert b"987654321" not in shell.stored_bytes()

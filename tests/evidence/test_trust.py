@@ -5,8 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from counterfoil.evidence import verdicts
 from counterfoil.evidence.authority.logins import jwk_id
-from counterfoil.evidence.trust import read_trust
+from counterfoil.evidence.report import Fault, Finding, Report, Source
+from counterfoil.evidence.trust import Trust, read_trust
 from counterfoil.model.errors import BadInput
 from tests.support.client import call
 from tests.support.tokens import STRANGER, login_for
@@ -103,3 +105,11 @@ def test_a_key_file_that_would_pin_nothing_is_refused(tmp_path, text):
     with pytest.raises(BadInput, match="keys") as refusal:
         read_trust([tmp_path / "keys"], {})
     assert KEY.seed.hex() not in str(refusal.value)
+
+
+def test_a_flood_of_one_finding_hides_no_other():
+    report = Report(Source.BEHALF, signers={"stranger"})
+    for index in range(5000):
+        report.add(Finding(Fault.DELEGATION, None, index, "forged"))
+    verdicts.apply_trust(report, Trust(signers={KEY.id}))
+    assert verdicts.weigh(report, Trust(signers={KEY.id}))[1].state == "fails"

@@ -92,5 +92,7 @@ def test_the_home_stream_anchors_a_start_an_end_and_what_follows(bench):
     run = raw_entries(bench, lease.run)
     assert [entry["type"] for entry in home] == ["key.added", *["run.anchored"] * 3]
     assert [entry["body"] for entry in home[1:]] == [
-        {"run": lease.run, "seq": seq, "head": run[seq].hash} for seq in (1, 4, 5)
+        {"run": lease.run, "seq": seq, "head": run[seq].hash}
+        | ({"open": True, "open_since": 1} if seq == 1 else {})
+        for seq in (1, 4, 5)
     ]

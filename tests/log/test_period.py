@@ -1,6 +1,7 @@
 """The export of a period accounts for every run in it."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from counterfoil.evidence.bundle.format import PERIOD, HeadLine, LinesDigest
 from counterfoil.evidence.checking import check_file
 from counterfoil.evidence.trust import Trust
 from counterfoil.model.entries import encode
+from tests.support.witness import RunningWitness
 from tests.support.workbench import KEY
 
 
@@ -74,6 +76,8 @@ def test_even_the_keys_holder_cannot_leave_a_run_out(period, shell):
     assert signed_again(shell, without(b'{"kind":"run"', b'{"kind":"leaf"')) == ["drop"]
     assert signed_again(shell, lambda lines: lines[:2] + lines[3:]) == ["truncation"]
     assert signed_again(shell, lambda lines: lines[:9] + lines[10:]) == ["truncation"]
+    assert "content" in signed_again(shell, lambda lines: lines[:2] + lines[10:] + lines[2:10])
+    assert signed_again(shell, lambda lines: [*lines, lines[1]]) == ["head"]
     assert "drop" in signed_again(
         shell, lambda lines: [line.replace(b'"withheld"', b'"included"') for line in lines]
     )
@@ -105,3 +109,31 @@ def test_a_deleted_run_stops_the_export(period, shell, bench):
 def test_what_is_no_period(bench, shell, arguments):
     bench.sample_run()
     assert "rror" in shell("export", *arguments, "-o", "x.cf", code=2).stderr
+
+
+def test_a_run_that_spans_the_whole_period_is_in_it(bench, shell):
+    spanning = bench.start()
+    bench.sample_run("before")
+    since, until = (
+        datetime.fromtimestamp(bench.journal.ambient.now_us() / 10**6, UTC).isoformat() for _ in range(2)
+    )
+    bench.attempts.end(spanning, 0)
+    (shell.folder / "head.key").write_text(KEY.seed.hex())
+    shell("export", "--since", since, "--until", until, "--head-key", "head.key", "-o", "period.cf")
+    assert shell.json("verify", "period.cf")["manifest"] == {spanning.run: "included"}
+    # Without the run, and without the leaf that shows its start.
+    assert signed_again(shell, lambda lines: lines[:2] + lines[3:6]) == ["truncation"]
+
+
+def test_only_a_cosignature_after_the_periods_end_vouches_for_it(bench, shell, tmp_path):
+    bench.sample_run()
+    (shell.folder / "head.key").write_text(KEY.seed.hex())
+    with closing(RunningWitness(tmp_path / "witness", shell.json("log")["key"])) as witness:
+        shell("log", "add-witness", witness.url, witness.key)
+        # The first export also enters the home's key in the log, so only the second ends at the log's end.
+        for _ in range(2):
+            shell("export", "--since", "2020-01-01", "--head-key", "head.key", "-o", "period.cf")
+    assert len(shell.json("verify", "period.cf")["witnessed"]) == 1
+    later = json.dumps(json.loads((shell.folder / "period.cf").read_text().split("\n")[0]) | {"until": 2**52})
+    assert signed_again(shell, lambda lines: [later.encode(), *lines[1:]]) == []
+    assert shell.json("verify", "changed.cf")["witnessed"] == []

@@ -143,9 +143,10 @@ def test_codex_under_a_budget_is_refused(shell):
 ON_TERMINAL = """
 import json, os, signal, sys, time
 interrupts = []
-signal.signal(signal.SIGWINCH, lambda *_: print("size", *os.get_terminal_size(), flush=True))
-signal.signal(signal.SIGINT, lambda *_: (interrupts.append(1), print("interrupted", flush=True)))
-print("ready", sys.stdin.isatty(), sys.stdout.isatty(), flush=True)
+say = lambda *words: os.write(1, " ".join(map(str, words)).encode() + os.linesep.encode())
+signal.signal(signal.SIGWINCH, lambda *_: say("size", *os.get_terminal_size()))
+signal.signal(signal.SIGINT, lambda *_: (interrupts.append(1), say("interrupted")))
+say("ready", sys.stdin.isatty(), sys.stdout.isatty())
 print("heard", input(), len(interrupts))
 sys.exit(3)
 """

@@ -152,10 +152,9 @@ def delegate(parent: Path, path: Path, as_json: bool, **asked: Any) -> None:
     Example:
       counterfoil delegate agent.grant --to reader --tool Read --expires 10m -o reader.grant
     """
-    from counterfoil.ambient import SYSTEM
-    from counterfoil.evidence.authority import issuing
+    from counterfoil.records.grants import delegate_from
 
-    _save(issuing.delegate(issuing.read_grant(parent), _terms(**asked), SYSTEM), path, as_json)
+    _save(delegate_from(Home.locate(), parent, _terms(**asked)), path, as_json)
 
 
 @click.command()
@@ -193,6 +192,10 @@ def revoke(reference: str, as_json: bool) -> None:
         output.document({"revoked": grant_id})
     else:
         output.lines([text.line(f"Revoked {grant_id}, and every grant beneath it.")])
+    if grant_id == reference:
+        output.notice(
+            "A home keeps no list of grants, so a mistyped id revokes nothing. `counterfoil inspect` tells."
+        )
 
 
 @click.command()
@@ -209,21 +212,21 @@ def why(reference: str, as_json: bool) -> int:
       counterfoil why last:3
     """
     from counterfoil.evidence.authority.chains import Standing
-    from counterfoil.records import explaining, queries
+    from counterfoil.records import explaining, grants, queries
     from counterfoil.records.recorded import open_recorded
     from counterfoil.views import chain, payloads
 
     name, index = values.run_and_step(reference)
     if index is None:
         raise click.UsageError(f"Name a step, as in {name}:0. `counterfoil show` lists them.")
-    with open_recorded(Home.locate(), name) as recorded:
+    with open_recorded(Home.locate(), name, verify=True) as recorded:
         run, step = recorded.run, queries.step_of(recorded.run, index)
-        explanation = explaining.explain(recorded, step)
+        explanation, revoked = explaining.explain(recorded, step), grants.revoked_ids(Home.locate())
         if as_json:
             subject = {"run": run.id, "index": index, "name": step.opened.name, "status": step.status}
             verdict = {"verification": explanation.standing, "exceeded": any(explanation.excesses)}
-            output.document(subject | verdict | {"chain": chain.hop_documents(explanation)})
+            output.document(subject | verdict | {"chain": chain.hop_documents(explanation, revoked)})
         else:
             about = payloads.preview(step, recorded.content, "")
-            output.lines(chain.render_why(run, step, about, explanation, output.columns()))
+            output.lines(chain.render_why(run, step, about, explanation, revoked, output.columns()))
     return output.EXIT_CHECK_FAILED if explanation.standing == Standing.BROKEN else 0

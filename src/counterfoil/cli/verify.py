@@ -6,6 +6,7 @@ import click
 
 from counterfoil.cli import output, values
 from counterfoil.home import Home
+from counterfoil.model.errors import Error
 
 
 def _issuer_file(value: str) -> tuple[str, Path]:
@@ -70,7 +71,15 @@ def verify(
     else:
         from counterfoil.evidence.checking import check_file
 
-        report = check_file(Path("/dev/stdin") if file == Path("-") else file, trusted)
+        try:
+            report = check_file(Path("/dev/stdin") if file == Path("-") else file, trusted)
+        except Error:
+            output.lines(
+                []
+                if as_json
+                else [click.style("✖ UNVERIFIABLE", fg="red", bold=True) + ": it cannot be read."]
+            )
+            raise
     weighed = verdicts.weigh(report, trusted)
     if as_json:
         output.document(documents.report_document(report, weighed))

@@ -27,6 +27,19 @@ class NumberedLine(NamedTuple):
     terminated: bool
 
 
+class Stretch(NamedTuple):
+    """Part of a file. Another process reads it much faster than it could be sent."""
+
+    path: Path
+    start: int
+    size: int
+
+    def read(self) -> bytes:
+        with _clear_errors(self.path), self.path.open("rb") as file:
+            file.seek(self.start)
+            return file.read(self.size)
+
+
 class LineFile:
     """Its first line is read at once, so that the format can be told without opening it twice."""
 
@@ -51,23 +64,31 @@ class LineFile:
             if text := raw.removesuffix(b"\n").removesuffix(b"\r"):
                 yield NumberedLine(self._number, text, raw.endswith(b"\n"))
 
-    def blocks(self, line_limit: int) -> Iterator[bytes]:
+    def blocks(self, line_limit: int) -> Iterator[bytes | Stretch]:
         """The rest of the file as it is, in blocks of whole lines."""
-        while True:
-            with _clear_errors(self.path):
-                block = self._stream.read(_BLOCK_BYTES)
-            if not block:
-                return
-            self._number += block.count(b"\n")
-            yield block + self._read(line_limit)
-            self._number += 1
+        place = self.path.resolve()
+        if isinstance(self._stream, gzip.GzipFile) or not place.is_file() or place.is_relative_to("/dev"):
+            while block := self._read_block():
+                yield block + self._read(line_limit, numbered=False)
+            return
+        start, size = self._stream.tell(), place.stat().st_size
+        while start < size:
+            middle = self._stream.seek(min(start + _BLOCK_BYTES, size))
+            end = middle + len(self._read(line_limit, numbered=False))
+            yield Stretch(place, start, end - start)
+            start = end
 
-    def _read(self, limit: int) -> bytes:
+    def _read_block(self) -> bytes:
+        with _clear_errors(self.path):
+            return self._stream.read(_BLOCK_BYTES)
+
+    def _read(self, limit: int, *, numbered: bool = True) -> bytes:
         with _clear_errors(self.path):
             raw = self._stream.readline(limit + 1)
         if len(raw) > limit:
+            line = f"line {self._number + 1}" if numbered else "a line"
             raise LimitExceeded(
-                f"{self.path}, line {self._number + 1}: longer than {limit >> 20} MiB, so this is no export."
+                f"{self.path}: {line} is longer than {limit >> 20} MiB, so this is no export."
             )
         return raw
 

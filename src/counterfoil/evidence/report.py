@@ -54,7 +54,8 @@ class AuthorityTally(msgspec.Struct):
     asserted: int = 0
     broken: int = 0
     without_grant: int = 0
-    exceeded: int = 0
+    over_limit: int = 0
+    tool_not_granted: int = 0
     on_recorders_word: int = 0
     hops_checked: int = 0
     hops_unsigned: int = 0
@@ -128,7 +129,10 @@ class Report(msgspec.Struct):
     manifest: dict[str, str] = {}
     authority: AuthorityTally = msgspec.field(default_factory=AuthorityTally)
     coverage: Coverage = msgspec.field(default_factory=Coverage)
+    counts: dict[Fault, int] = {}
 
     def add(self, finding: Finding) -> None:
-        if len(self.findings) < FINDINGS_MAX:
+        # Capped class by class, so that a flood of one kind cannot hide another.
+        self.counts[finding.fault] = self.counts.get(finding.fault, 0) + 1
+        if self.counts[finding.fault] <= FINDINGS_MAX:
             self.findings.append(finding)

@@ -96,9 +96,11 @@ def _authority(report: Report, trust: Trust) -> Verdict:
         for person in tally.identities
         if (person.issuer, person.issuer_key_id) not in trust.issuers
     }
-    caveats = [f"{counted(tally.exceeded, 'action')} went beyond the grant; see `counterfoil why`."] * bool(
-        tally.exceeded
+    beyond = _listed(
+        (tally.over_limit, "action", "went over a limit"),
+        (tally.tool_not_granted, "action", "used a tool that is not granted"),
     )
+    caveats = [f"{beyond}; see `counterfoil why`."] * bool(beyond)
     caveats += ["The login at the root is the recorder's word: its evidence is not here."] * bool(
         tally.on_recorders_word
     )
@@ -109,6 +111,8 @@ def _authority(report: Report, trust: Trust) -> Verdict:
     summary = " ".join(
         [f"{counts or 'No receipts'}.", *(f"On behalf of {person}." for person in people), *caveats]
     )
+    if report.source == Source.BEHALF and tally.hops_checked:
+        summary += " That the agent held the last key is the recorder's word."
     if any(finding.fault == Fault.DELEGATION for finding in report.findings):
         return Verdict("authority", "fails", summary if tally.broken else f"A grant does not hold. {summary}")
     short = caveats or tally.asserted or tally.broken or tally.without_grant

@@ -91,7 +91,7 @@ class RunChecker:
         for gap in self._gaps:
             absent = (seq for seq in gap if seq not in self._displaced)
             if (first := next(absent, None)) is not None:
-                extent = f", the first of up to {len(gap)}" if len(gap) > 1 else ""
+                extent = f", the first of up to {gap.stop - gap.start}" if gap.stop > gap.start + 1 else ""
                 self._find(Fault.DROP, first, f"the entry is missing{extent}")
         # 7. Nothing is cut from the end, and a checkpoint covers the last entry.
         if count is not None and self.count < count:

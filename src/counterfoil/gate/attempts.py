@@ -44,7 +44,7 @@ class Attempts:
                 commit.add(request.attempt, Origin.SUPERVISOR, attempt=lease.attempt)
                 if request.grant is not None:
                     presented = authority.present(
-                        commit, request, request.grant, self._journal.revoked(commit.reader)
+                        commit, request, request.grant, self._journal.home.revoked(commit.reader)
                     )
                     commit.add(presented, Origin.SUPERVISOR, attempt=lease.attempt, payloads=login)
         except BaseException:

@@ -1,5 +1,6 @@
 """Holds each action against the grant that its run presented. Every hop's limits apply, not only the last's."""
 
+import contextlib
 import functools
 
 from counterfoil import jsonio
@@ -11,6 +12,7 @@ from counterfoil.gate.budget import Objection, Purse
 from counterfoil.gate.requests import StartRun, StepRequest
 from counterfoil.journal import reading
 from counterfoil.journal.appending import Appender
+from counterfoil.jsonio import JsonObject
 from counterfoil.model.content import Content, Contents
 from counterfoil.model.entries import AuthorityPresented, StopReason, encode
 from counterfoil.model.errors import BadInput
@@ -61,13 +63,13 @@ def object_to(commit: Appender, request: StepRequest, revoked: set[str]) -> Obje
     if request.kind != Kind.TOOL_CALL:
         return None
     limited = any(scopes.limits_arguments(judged.grants, request.name) for judged in chain)
-    arguments = (
-        jsonio.loads_object(request.contents["input"].data)
-        if limited and "input" in request.contents
-        else None
-    )
+    arguments: JsonObject = {}
+    if limited and "input" in request.contents:
+        # Arguments that readers could differ on count as absent, and so are refused.
+        with contextlib.suppress(ValueError):
+            arguments = jsonio.as_object(jsonio.loads_signed(request.contents["input"].data))
     for judged in reversed(chain):
-        if excess := next(scopes.excesses(judged.grants, request.name, arguments or {}, complete=True), None):
+        if excess := next(scopes.excesses(judged.grants, request.name, arguments, complete=True), None):
             return Objection(OUTSIDE_GRANT, f"This call is outside the run's grant: {excess}.")
     return None
 
@@ -91,9 +93,7 @@ def _judged(tokens: tuple[str, ...], evidence: bytes) -> list[Judged]:
 
 
 def _revoked_depth(chain: list[Judged], revoked: set[str]) -> int | None:
-    return next(
-        (depth for depth, judged in enumerate(chain) if judged.hop.claims.get("jti") in revoked), None
-    )
+    return next((depth for depth, judged in enumerate(chain) if judged.id in revoked), None)
 
 
 def _ending(code: str, message: str) -> Objection:

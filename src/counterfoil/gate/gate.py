@@ -17,7 +17,7 @@ from counterfoil.gate.requests import (
     Wait,
 )
 from counterfoil.gate.steps import StepWriter
-from counterfoil.journal.appending import Appender
+from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
 from counterfoil.model.content import Contents, text_content
 from counterfoil.model.entries import Noted, PlanStated, StepLinked, StopDecided
@@ -38,7 +38,7 @@ class Gate:
             if not _holds(run, lease):
                 return Refused(None, "lease_lost", "This attempt has ended, so it can do nothing more.")
             if request.id in run.step_by_request:
-                return _decided_before(run, run.steps[run.step_by_request[request.id]])
+                return self._decide_again(commit, request, payloads)
             verdict = self._judge(commit, request)
             if isinstance(verdict, Wait | CountFirst):
                 return verdict
@@ -86,14 +86,31 @@ class Gate:
         with self._journal.append(lease.run) as commit:
             commit.add(PlanStated(source), origin, attempt=lease.attempt, step=step, payloads=payloads)
 
+    def _decide_again(self, commit: Appender, request: StepRequest, payloads: Packed) -> Admitted | Refused:
+        """The first answer stands, if this is the same request and its grant still holds."""
+        run = commit.run
+        step = run.steps[run.step_by_request[request.id]]
+        same_content = all(step.payloads.get(role) == payload.ref for role, payload in payloads.items())
+        if step.opened.name != self._journal.masker.identifier(request.name) or not same_content:
+            return Refused(None, "request_conflict", "Another request already has this id.")
+        if step.settled is not None and step.settled.denied_by == DeniedBy.COUNTERFOIL:
+            code = step.settled.code or StepStatus.DENIED
+            return Refused(step.index, code, f"This request was already refused ({code}).", run.stop)
+        if objection := self._against_grant(commit, request):
+            return Refused(step.index, objection.code, objection.message)
+        return Admitted(step.index, step.opened.model.output_limit if step.opened.model else None)
+
+    def _against_grant(self, commit: Appender, request: StepRequest) -> Objection | None:
+        if commit.run.authority is None:
+            return None
+        return authority.object_to(commit, request, self._journal.home.revoked(commit.reader))
+
     def _judge(self, commit: Appender, request: StepRequest) -> Reservation | Objection | Wait | CountFirst:
         run = commit.run
         # A budget stop refuses only spending: the tools of a reply that is paid for may still run.
         if run.stop is not None and run.stop.kind != StopKind.BUDGET:
             return Objection(run.stop.code, f"The run is stopping ({run.stop.code}).")
-        if run.authority and (
-            objection := authority.object_to(commit, request, self._journal.revoked(commit.reader))
-        ):
+        if objection := self._against_grant(commit, request):
             return objection
         if request.model is not None:
             return budget.reserve(
@@ -112,10 +129,3 @@ class Gate:
 
 def _holds(run: Run, lease: Lease) -> bool:
     return run.open_attempt is not None and run.open_attempt.number == lease.attempt
-
-
-def _decided_before(run: Run, step: Step) -> Admitted | Refused:
-    if step.settled is not None and step.settled.denied_by == DeniedBy.COUNTERFOIL:
-        code = step.settled.code or StepStatus.DENIED
-        return Refused(step.index, code, f"This request was already refused ({code}).", run.stop)
-    return Admitted(step.index, step.opened.model.output_limit if step.opened.model else None)

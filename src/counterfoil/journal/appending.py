@@ -92,7 +92,7 @@ class Appender:
         self._added.append((position, SealedEntry(envelope.seq, raw, entry.hash)))
         self.needs_anchor |= isinstance(body, RunStarted) or run.open_attempt is None
 
-    def seal(self, key: SigningKey, *, publish: bool = True) -> None:
+    def seal(self, key: SigningKey, *, publish: bool = True, summary: bytes | None = None) -> None:
         """Write the entries, with a checkpoint on the last. Without `publish`, readers do not see them yet."""
         if not self._added:
             return
@@ -108,7 +108,7 @@ class Appender:
                     account, Balance(balance.spent - before.spent, balance.reserved - before.reserved)
                 )
         if publish:
-            summary = encode(run.summary())
+            summary = summary or encode(run.summary())
             self._writer.update_run(
                 msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=summary)
             )

@@ -13,17 +13,16 @@ from counterfoil.evidence.keys import SigningKey
 from counterfoil.evidence.salting import Salted, salt_for
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.appending import Appender, PackedPayload
-from counterfoil.journal.store import Reader, RunRow, Store, Writer
+from counterfoil.journal.home_stream import HomeStream
+from counterfoil.journal.store import RunRow, Store, Writer
 from counterfoil.masking import Masker
 from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents, Draft
 from counterfoil.model.entries import (
     DEFAULT_PROJECT,
     HOME_STREAM,
     Body,
-    GrantRevoked,
     KeyAdded,
     PayloadRef,
-    RunAnchored,
     RunStarted,
 )
 from counterfoil.model.errors import LimitExceeded, RunNotFound
@@ -32,7 +31,6 @@ from counterfoil.model.vocabulary import Origin
 
 SECRET_BYTES = 32
 _DRAFTS_PER_COMMIT = 500
-_REVOKED = GrantRevoked.TYPE.encode()
 # An agent sends the same long system prompt and tools with every call.
 _REPEATED_ROLES = ("setup",)
 
@@ -46,8 +44,7 @@ class Journal:
         self._runs: dict[str, Run] = {}
         self._secrets: dict[str, bytes] = {}
         self._key_announced = False
-        self._revoked: set[str] = set()
-        self._revocations_read = 0
+        self.home = HomeStream(key, ambient)
         self._pack_repeated = functools.lru_cache(maxsize=8)(self._pack)
 
     def draft_run(self, name: str | None) -> RunRow:
@@ -90,7 +87,7 @@ class Journal:
         with self._lock:
             self.announce_key()
             with self.store.write() as writer:
-                self._add_home(writer, body, origin)
+                self.home.add(writer, body, origin)
 
     def publish(self, run_id: str, drafts: Iterator[Draft]) -> bool:
         """Store a finished run in short commits that no reader sees until the last. False if it is already here.
@@ -125,21 +122,10 @@ class Journal:
             batch = following
         return True
 
-    def revoked(self, reader: Reader) -> set[str]:
-        """The ids of revoked grants, as of this transaction. Only new entries of the home stream are read."""
-        for sealed in reader.entries(HOME_STREAM, self._revocations_read):
-            if _REVOKED in sealed.raw and isinstance(
-                body := reading.decode_sealed(HOME_STREAM, sealed).body, GrantRevoked
-            ):
-                self._revoked.add(body.grant)
-            self._revocations_read = sealed.seq + 1
-        return self._revoked
-
     def _seal(self, writer: Writer, appender: Appender) -> None:
         appender.seal(self.key)
         if appender.needs_anchor:
-            run = appender.run
-            self._add_home(writer, RunAnchored(run.id, run.count - 1, run.head), Origin.SUPERVISOR)
+            self.home.anchor(writer, appender.run)
 
     def _pack(self, secret: bytes, content: Content) -> PackedPayload:
         masked, secrets_found = (content.data, 0) if content.signed else self.masker.mask(content.data)
@@ -157,22 +143,8 @@ class Journal:
             writer.add_run(self._blank_row(HOME_STREAM, None))
             writer.lock_run(HOME_STREAM)
             if all(key.id != self.key.id for key in reading.home_keys(writer)):
-                self._add_home(writer, KeyAdded(self.key.public.text), Origin.SUPERVISOR)
+                self.home.add(writer, KeyAdded(self.key.public.text), Origin.SUPERVISOR)
         self._key_announced = True
-
-    def _add_home(self, writer: Writer, body: Body, origin: str) -> None:
-        row = writer.lock_run(HOME_STREAM)
-        if row is None:
-            raise RunNotFound("The home stream is gone from the journal. Run `counterfoil verify`.")
-        # Its times never go back, whatever the clock does, so that a period is one stretch of it.
-        last = next(writer.entries(HOME_STREAM, max(row.count - 1, 0)), None)
-        now = max(
-            self.ambient.now_us(), reading.decode_sealed(HOME_STREAM, last).envelope.time if last else 0
-        )
-        # It has no state but its head, so its length costs a new run nothing.
-        home = Appender(writer, row, Run(id=HOME_STREAM, count=row.count, head=row.head), now)
-        home.add(body, origin)
-        home.seal(self.key)
 
     def _blank_row(self, run_id: str, name: str | None) -> RunRow:
         secret = self.ambient.random(SECRET_BYTES)

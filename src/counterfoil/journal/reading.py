@@ -9,7 +9,7 @@ from counterfoil.evidence.salting import Salted
 from counterfoil.journal import blobs
 from counterfoil.journal.store import Reader
 from counterfoil.model import reducer
-from counterfoil.model.entries import HOME_STREAM, Body, Entry, KeyAdded, decode_entry
+from counterfoil.model.entries import HOME_STREAM, Body, Entry, KeyAdded, RunAnchored, decode_entry
 from counterfoil.model.errors import IllegalEntry, StoreDamaged
 from counterfoil.model.state import Run
 
@@ -50,6 +50,10 @@ def home_entries_naming(reader: Reader, word: str) -> Iterator[tuple[SealedEntry
         if word.encode() in sealed.raw:
             with contextlib.suppress(StoreDamaged):
                 yield sealed, decode_sealed(HOME_STREAM, sealed).body
+
+
+def anchors_of(reader: Reader, run_id: str) -> list[SealedEntry]:
+    return [sealed for sealed, body in home_entries_naming(reader, run_id) if isinstance(body, RunAnchored)]
 
 
 def home_keys(reader: Reader) -> Iterator[PublicKey]:

@@ -189,12 +189,24 @@ class KeyAdded(Body, frozen=True):
 
 
 class RunAnchored(Body, frozen=True):
-    """The home stream's word that entry `seq` of `run` has the hash `head`."""
+    """The home stream's word that entry `seq` of `run` has the hash `head`.
+
+    `open_since` is the home entry at which the oldest run that is still open began, so that a
+    stretch of the home stream can show every run that was under way.
+    """
 
     TYPE = "run.anchored"
     run: str
     seq: int
     head: str
+    open: bool = False
+    open_since: int | None = None
+
+
+class PeriodClosed(Body, frozen=True):
+    """Gives the log a leaf after a period's end, for a witness to cosign."""
+
+    TYPE = "period.closed"
 
 
 class PayloadRef(Record, frozen=True):

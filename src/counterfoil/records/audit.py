@@ -72,14 +72,26 @@ def require_intact(
     reader: Reader, run_id: str, keys: Iterable[PublicKey], anchors: Iterable[SealedEntry]
 ) -> Run:
     """The run, checked against these entries of the home stream. A grant that does not hold is no damage."""
+    run, report = _check_one(reader, run_id, keys, anchors)
+    _require_sound(report, f"Run {run_id[:8]}")
+    return run
+
+
+def findings_on(reader: Reader, run_id: str) -> list[Finding]:
+    return _check_one(reader, run_id, reading.home_keys(reader), reading.anchors_of(reader, run_id))[
+        1
+    ].findings
+
+
+def _check_one(
+    reader: Reader, run_id: str, keys: Iterable[PublicKey], anchors: Iterable[SealedEntry]
+) -> tuple[Run, Report]:
     report, bodies = (
         Report(Source.HOME),
         (reading.decode_sealed(HOME_STREAM, sealed).body for sealed in anchors),
     )
     heads = {body.seq: body.head for body in bodies if isinstance(body, RunAnchored)}
-    run = _verify_run(reader, run_id, {key.id: key for key in keys}, heads, report)
-    _require_sound(report, f"Run {run_id[:8]}")
-    return run
+    return _verify_run(reader, run_id, {key.id: key for key in keys}, heads, report), report
 
 
 def require_intact_home_stream(reader: Reader) -> None:

@@ -1,7 +1,8 @@
 """Removes content and keeps the proof. Each erasure is a signed entry, so that the run still verifies."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from counterfoil.evidence import receipts
@@ -19,6 +20,8 @@ from counterfoil.records.writing import acting_user, open_for_writing
 
 REASON_CHARACTERS_MAX = 500
 MATCH_CHARACTERS_MIN = 3
+_ESCAPE_DEPTH_MAX = 4
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 class Selection(NamedTuple):
@@ -57,6 +60,11 @@ def plan_erasure(home: Home, selection: Selection) -> ErasurePlan:
     plan = ErasurePlan([], [])
     with queries.open_store(home) as store:
         for run in _runs(store, FileLeases(home.leases), selection):
+            roles = {role for index, role, _ in run.payload_refs() if selection.step in (None, index)}
+            if selection.run is not None and selection.role is not None and selection.role not in roles:
+                raise BadInput(
+                    f"There is no payload called {selection.role}. There are: {', '.join(sorted(roles))}."
+                )
             doomed = _doomed(store, run, selection)
             if doomed.uses and run.open_attempt is not None:
                 plan.live.append(run)
@@ -129,29 +137,35 @@ def _doomed(store: Store, run: Run, selection: Selection) -> Doomed:
     }
     matching_entries = []
     if selection.text is not None:
-        holds_text = _matcher(selection.text)
         with store.read() as reader:
             chosen = {
                 digest
                 for digest in chosen
-                if holds_text(reading.read_payload(reader, run.id, digest).content)
+                if _holds(reading.read_payload(reader, run.id, digest).content, selection.text)
             }
-            matching_entries = [sealed.seq for sealed in reader.entries(run.id) if holds_text(sealed.raw)]
+            matching_entries = [
+                sealed.seq for sealed in reader.entries(run.id) if _holds(sealed.raw, selection.text)
+            ]
+    chosen = _with_copies(run, chosen)
     # Equal content is stored once, so it goes from every step that has it.
     return Doomed(run, [use for use in uses if use[2].digest in chosen], matching_entries)
 
 
-def _matcher(text: str) -> Callable[[bytes], bool]:
-    """Finds the text in any case, and as it looks inside JSON, or JSON within JSON."""
-    spellings = {text, text.lower(), text.upper(), text.title()}
-    for _ in range(2):
-        spellings |= {
-            json.dumps(each, ensure_ascii=only)[1:-1] for each in spellings for only in (True, False)
-        }
-    folded = {each.casefold() for each in spellings}
+def _with_copies(run: Run, chosen: set[str]) -> set[str]:
+    """An imported receipt repeats its step's content, and a refusal may quote its arguments."""
+    copies = set()
+    for step in run.steps:
+        going = {role for role, ref in step.payloads.items() if ref.digest in chosen}
+        roles = (["leaf"] if going else []) + (["reason"] if "input" in going else [])
+        copies |= {step.payloads[role].digest for role in roles if role in step.payloads}
+    return chosen | copies
 
-    def holds_text(data: bytes) -> bool:
-        content = data.decode(errors="replace").casefold()
-        return any(each in content for each in folded)
 
-    return holds_text
+def _holds(data: bytes, text: str) -> bool:
+    """Finds the text in any case, and however it is escaped in JSON, or in JSON within JSON."""
+    content, wanted = data.decode(errors="replace"), text.casefold()
+    for _ in range(_ESCAPE_DEPTH_MAX):
+        if wanted in content.casefold() or "\\" not in content:
+            break
+        content = _ESCAPES.sub(lambda escapes: str(json.loads(f'"{escapes[0]}"')), content)
+    return wanted in content.casefold()

@@ -16,7 +16,6 @@ from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases
 from counterfoil.journal.store import Reader, Store
-from counterfoil.model.entries import RunAnchored
 from counterfoil.model.errors import BadInput, StoreError
 from counterfoil.model.state import Run
 from counterfoil.records import audit, keyring, log, queries
@@ -48,22 +47,18 @@ def export_run(home: Home, reference: str, options: ExportOptions) -> Run:
 def export_stored(home: Home, store: Store, run_id: str, options: ExportOptions) -> Run:
     signer, log_key = options.head_key or keyring.signing_key(home), log.key_if_any(home)
     with store.read() as reader:
-        anchors = [
-            sealed
-            for sealed, body in reading.home_entries_naming(reader, run_id)
-            if isinstance(body, RunAnchored)
-        ]
+        anchors = reading.anchors_of(reader, run_id)
         keys = list(reading.home_keys(reader))
         run = audit.require_intact(reader, run_id, keys, anchors)
+        if options.format == "behalf" and run.imported is not None and not options.content:
+            raise BadInput(
+                "An imported receipt may hold content, and cannot be cut. Use --no-content with a bundle."
+            )
         with output(options.path) as file:
             if options.format == "behalf":
                 write_behalf(file, reader, run, keys, signer)
                 return run
-            evidence = (
-                log.Log(reader, log_key).evidence(anchors[-1:], anchors[-1].seq + 1)
-                if log_key and anchors
-                else ()
-            )
+            evidence = log.Log(reader, log_key).evidence(anchors[-1]) if log_key and anchors else ()
             write_run(signed_lines(file, signer), reader, run, keys, options.content, evidence)
     return run
 

@@ -42,6 +42,13 @@ def make_grant(home: Home, terms: Terms) -> Grant:
         ) from cause
 
 
+def delegate_from(home: Home, path: Path, terms: Terms) -> Grant:
+    parent = issuing.read_grant(path)
+    if revoked_ids(home).intersection(judged.id for judged in parent.judged()):
+        raise BadInput(f"{path} was revoked, so nothing can be delegated from it. Ask for a new grant.")
+    return issuing.delegate(parent, terms, SYSTEM)
+
+
 def revoked_ids(home: Home) -> set[str]:
     if not home.has_journal():
         return set()
@@ -55,7 +62,7 @@ def revoke(home: Home, reference: str) -> str:
     if _GRANT_ID.fullmatch(reference):
         grant_id = reference
     elif Path(reference).is_file():
-        grant_id = str(issuing.read_grant(Path(reference)).judged()[-1].hop.claims.get("jti", ""))
+        grant_id = issuing.read_grant(Path(reference)).judged()[-1].id
     else:
         grant_id = ""
     if not grant_id:

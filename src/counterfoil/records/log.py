@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterable
 
 import msgspec
 
@@ -57,12 +56,16 @@ class Log:
                     return note
         return self.checkpoint()
 
-    def evidence(self, leaves: Iterable[SealedEntry], size_min: int) -> Iterable[Line]:
-        """The lines that show these entries to be in a log of at least this size."""
-        note = self.best_checkpoint(size_min)
+    def checkpoint_line(self, note: Note) -> CheckpointLine:
         cosigners = [str(key) for key in witness_keys(self._reader) if note.lines_of(key)]
-        yield CheckpointLine(str(note), str(self.key), cosigners)
-        for leaf in leaves:
-            yield LeafLine(
-                msgspec.Raw(leaf.raw), [node.hex() for node in self.tree.prove_inclusion(leaf.seq, note.size)]
-            )
+        return CheckpointLine(str(note), str(self.key), cosigners)
+
+    def leaf_line(self, leaf: SealedEntry, note: Note) -> LeafLine:
+        return LeafLine(
+            msgspec.Raw(leaf.raw), [node.hex() for node in self.tree.prove_inclusion(leaf.seq, note.size)]
+        )
+
+    def evidence(self, leaf: SealedEntry) -> list[Line]:
+        """The lines that show this entry to be in the log."""
+        note = self.best_checkpoint(leaf.seq + 1)
+        return [self.checkpoint_line(note), self.leaf_line(leaf, note)]

@@ -1,19 +1,24 @@
 """Exports a whole period: its stretch of the log, and a signed manifest of every run that the log has there."""
 
 import bisect
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from counterfoil.ambient import SYSTEM
 from counterfoil.evidence.bundle.format import PERIOD, PERIOD_FORMAT, PeriodHeaderLine, RunLine
+from counterfoil.evidence.bundle.period import first_leaf_needed, runs_of_period
 from counterfoil.evidence.chain import SealedEntry
 from counterfoil.home import Home
 from counterfoil.journal import reading
-from counterfoil.model.entries import HOME_STREAM, RunAnchored
-from counterfoil.model.errors import BadInput
-from counterfoil.records import audit, export, keyring, log, queries
+from counterfoil.journal.store import Reader
+from counterfoil.model.entries import HOME_STREAM, PeriodClosed, RunAnchored
+from counterfoil.model.errors import BadInput, StoreError
+from counterfoil.model.vocabulary import Origin
+from counterfoil.records import audit, export, keyring, log, queries, witnessing
 from counterfoil.records.export import ExportOptions
+from counterfoil.records.writing import open_for_writing
 
 
 class Period(NamedTuple):
@@ -25,47 +30,72 @@ class Period(NamedTuple):
 def export_period(home: Home, period: Period, options: ExportOptions) -> dict[str, str]:
     """Returns the manifest. A period ends no later than now, since the log can say nothing of the future."""
     export.check_writable(home, options.path)
-    signer, until = options.head_key or keyring.signing_key(home), min(period.until or 2**63, SYSTEM.now_us())
-    if period.since >= until:
+    since, until = period.since, min(period.until or 2**63, SYSTEM.now_us())
+    if since >= until:
         raise BadInput("The period is empty: --since must be before --until, and in the past.")
-    with queries.open_store(home) as store, store.read() as reader:
-        audit.require_intact_home_stream(reader)
-        withheld = {queries.find_run(reader, reference).id for reference in period.withhold}
-        leaves = list(reader.entries(HOME_STREAM))
-        entries = [reading.decode_sealed(HOME_STREAM, sealed) for sealed in leaves]
-        if not entries:
-            raise BadInput(queries.NO_RUNS)
-        start, end = (
-            bisect.bisect_left(entries, time, key=lambda entry: entry.envelope.time)
-            for time in (period.since, until)
-        )
-        anchors: dict[str, list[SealedEntry]] = defaultdict(list)
-        for sealed, entry in zip(leaves, entries, strict=True):
-            if isinstance(entry.body, RunAnchored):
-                anchors[entry.body.run].append(sealed)
-        run_ids = dict.fromkeys(
-            entry.body.run for entry in entries[start:end] if isinstance(entry.body, RunAnchored)
-        )
-        # One leaf beyond each end shows that nothing was left off there.
-        stretch, keys = leaves[max(start - 1, 0) : end + 1], list(reading.home_keys(reader))
-        home_log, manifest = log.Log(reader, keyring.own_key(home, home.log_key_file)), {}
-        with export.output(options.path) as file:
-            out = export.signed_lines(file, signer)
-            out.write(PeriodHeaderLine(PERIOD_FORMAT, period.since, until, out.key_list(keys)))
-            for line in home_log.evidence(stretch, stretch[-1].seq + 1):
-                out.write(line)
-            for run_id in run_ids:
-                run = (
-                    None
-                    if run_id in withheld
-                    else audit.require_intact(reader, run_id, keys, anchors[run_id])
+    with queries.open_store(home) as store:
+        with store.read() as reader:
+            audit.require_intact_home_stream(reader)
+            withheld = {queries.find_run(reader, reference).id for reference in period.withhold}
+        _close_period(home, until)
+        with store.read() as reader:
+            return _write(home, reader, since, until, withheld, options)
+
+
+def _close_period(home: Home, until: int) -> None:
+    """Only a leaf after the period, cosigned, shows that no later run belongs in it. A read-only home does without."""
+    with contextlib.suppress(StoreError):
+        with open_for_writing(home) as opened:
+            opened.attempts.recover_abandoned()
+            with opened.journal.store.read() as reader:
+                row = reader.run(HOME_STREAM)
+                last = next(reader.entries(HOME_STREAM, row.count - 1), None) if row else None
+            if last is None or reading.decode_sealed(HOME_STREAM, last).envelope.time < until:
+                opened.journal.append_home(PeriodClosed(), Origin.PERSON)
+        witnessing.submit(home)
+
+
+def _write(
+    home: Home, reader: Reader, since: int, until: int, withheld: set[str], options: ExportOptions
+) -> dict[str, str]:
+    leaves = list(reader.entries(HOME_STREAM))
+    entries = [reading.decode_sealed(HOME_STREAM, sealed) for sealed in leaves]
+    if not entries:
+        raise BadInput(queries.NO_RUNS)
+    anchors: dict[str, list[SealedEntry]] = defaultdict(list)
+    for sealed, entry in zip(leaves, entries, strict=True):
+        if isinstance(entry.body, RunAnchored):
+            anchors[entry.body.run].append(sealed)
+    # It reaches one leaf beyond the end, which shows that nothing was left off there.
+    start, end = (
+        first_leaf_needed(entries, since),
+        bisect.bisect_left(entries, until, key=lambda each: each.envelope.time) + 1,
+    )
+    stretch, run_ids = leaves[start:end], runs_of_period(entries[start:end], since, until)
+    home_log, keys = (
+        log.Log(reader, keyring.own_key(home, home.log_key_file)),
+        list(reading.home_keys(reader)),
+    )
+    note = home_log.best_checkpoint(
+        1 + max([stretch[-1].seq, *(anchors[run_id][-1].seq for run_id in run_ids)])
+    )
+    manifest: dict[str, str] = {}
+    with export.output(options.path) as file:
+        out = export.signed_lines(file, options.head_key or keyring.signing_key(home))
+        out.write(PeriodHeaderLine(PERIOD_FORMAT, since, until, out.key_list(keys)))
+        out.write(home_log.checkpoint_line(note))
+        for leaf in stretch:
+            out.write(home_log.leaf_line(leaf, note))
+        for run_id in run_ids:
+            run = None if run_id in withheld else audit.require_intact(reader, run_id, keys, anchors[run_id])
+            out.write(
+                listed := RunLine(
+                    run_id, "withheld" if run is None else "erased" if run.is_erased else "included"
                 )
-                state: Literal["included", "withheld", "erased"] = (
-                    "withheld" if run is None else "erased" if run.is_erased else "included"
-                )
-                manifest[run_id] = str(state)
-                out.write(RunLine(run_id, state))
-                if run is not None:
-                    export.write_run(out.nested(), reader, run, keys, options.content)
-            out.finish(PERIOD, len(manifest), stretch[-1].hash)
+            )
+            manifest[run_id] = listed.state
+            if run is not None:
+                newest = home_log.leaf_line(anchors[run_id][-1], note)
+                export.write_run(out.nested(), reader, run, keys, options.content, [newest])
+        out.finish(PERIOD, len(manifest), stretch[-1].hash)
     return manifest

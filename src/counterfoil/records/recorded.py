@@ -32,7 +32,7 @@ from counterfoil.model.entries import (
 from counterfoil.model.errors import BadInput, RunNotFound
 from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Origin, RunStatus
-from counterfoil.records import queries
+from counterfoil.records import audit, queries
 
 ERASED = b"[erased]"
 NOT_IN_FILE = b"[not in this file]"
@@ -47,7 +47,8 @@ class Recorded(NamedTuple):
 
 
 @contextmanager
-def open_recorded(home: Home, reference: str) -> Iterator[Recorded]:
+def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterator[Recorded]:
+    """A file is always verified. A stored run's hashes are, and with `verify` its signatures too."""
     if _names_a_file(home, reference):
         with open_lines(Path(reference)) as file:
             if known_format(file) == bundle.PERIOD_FORMAT:
@@ -67,7 +68,9 @@ def open_recorded(home: Home, reference: str) -> Iterator[Recorded]:
             with store.read() as reader:
                 return reading.decode_sealed(run.id, next(reader.entries(run.id, seq))).envelope.receipt
 
-        yield Recorded(run, run.status, content, receipt, [])
+        with store.read() as reader:
+            findings = audit.findings_on(reader, run.id) if verify else []
+        yield Recorded(run, run.status, content, receipt, findings)
 
 
 def _names_a_file(home: Home, reference: str) -> bool:

@@ -17,20 +17,24 @@ _COLOURS = {Standing.VERIFIED: "green", Standing.ASSERTED: "yellow", Standing.BR
 _NAME_COLUMNS_MAX = 40
 
 
-def render_why(run: Run, step: Step, about: str, explanation: Explanation, columns: int) -> Iterator[str]:
+def render_why(
+    run: Run, step: Step, about: str, explanation: Explanation, revoked: Set[str], columns: int
+) -> Iterator[str]:
     title = f"Step {step.index} of run {run.name or run.id[: wording.SHORT_ID]}: {step.opened.name}"
     yield click.style(text.line(title), bold=True) + f"  {text.status(step.status)}"
+    if why := wording.why_settled(step):
+        yield f"↳ {why}"
     if about:
         yield text.dim(text.fit(about, columns).rstrip())
     yield ""
     if not explanation.chain:
         yield "It was done under no grant, so nothing proves on whose behalf."
-    yield from render_chain(explanation, frozenset(), columns)
+    yield from render_chain(explanation, revoked, columns)
     verified = sum(judged.standing == Standing.VERIFIED for judged in explanation.chain)
     standing = click.style(explanation.standing.capitalize(), fg=_COLOURS[explanation.standing], bold=True)
     summary = f"{verified} of {text.counted(len(explanation.chain), 'hop')} verified."
     if not explanation.record_is_intact:
-        summary = "the file is not intact, so none of this can be relied on."
+        summary = "the record does not verify, so none of this can be relied on."
     elif any(explanation.excesses):
         refused = step.status == StepStatus.DENIED
         summary += "\nThe call was outside the grant, and " + (
@@ -38,6 +42,8 @@ def render_why(run: Run, step: Step, about: str, explanation: Explanation, colum
         )
     elif not explanation.arguments_known and explanation.chain:
         summary += "\nIts arguments are not here, so their limits were not checked."
+    if explanation.chain and explanation.chain[0].on_recorders_word:
+        summary += "\nThe person's login is the recorder's word."
     yield f"\n{standing}: {summary}"
 
 
@@ -45,7 +51,7 @@ def render_chain(explanation: Explanation, revoked: Set[str], columns: int) -> I
     for depth, judged in enumerate(explanation.chain):
         indent = "  " * min(depth, 8)
         marks = click.style(judged.standing, fg=_COLOURS[judged.standing])
-        if judged.hop.claims.get("jti") in revoked:
+        if judged.id in revoked:
             marks += ", " + click.style("revoked", fg="red")
         name = text.fit(text.line(_name(judged, depth)), _NAME_COLUMNS_MAX).rstrip()
         yield f"{indent[2:]}{'└ ' * (depth > 0)}{click.style(name, bold=True)}  {marks}"
@@ -57,13 +63,13 @@ def render_chain(explanation: Explanation, revoked: Set[str], columns: int) -> I
             yield from (stem + click.style(line.removeprefix(stem), fg="red") for line in lines)
 
 
-def hop_documents(explanation: Explanation, revoked: Set[str] | None = None) -> list[JsonObject]:
+def hop_documents(explanation: Explanation, revoked: Set[str]) -> list[JsonObject]:
     documents = []
     for depth, (judged, excesses) in enumerate(zip(explanation.chain, explanation.excesses, strict=True)):
         holder, identity = holder_of(judged.hop.claims), judged.identity
         document = {
             "depth": depth,
-            "id": as_text(judged.hop.claims.get("jti")),
+            "id": judged.id,
             "name": _name(judged, depth),
             "key": holder.id if holder else None,
             "status": judged.standing,
@@ -73,8 +79,10 @@ def hop_documents(explanation: Explanation, revoked: Set[str] | None = None) -> 
             "expires_at": text.iso_time(judged.expires * 10**6),
             "grants": judged.grants,
             "exceeded": excesses,
+            "on_recorders_word": judged.on_recorders_word,
+            "revoked": judged.id in revoked,
         }
-        documents.append(document if revoked is None else document | {"revoked": document["id"] in revoked})
+        documents.append(document)
     return documents
 
 
@@ -99,7 +107,7 @@ def _details(judged: Judged, above: Judged | None) -> Iterator[str]:
         yield f"Granted: {'; '.join(scopes.describe(judged.grants)) or 'nothing'}."
     if (intent := _intent(judged)) and (above is None or intent != _intent(above)):
         yield f"In order to: {intent}"
-    yield f"Until {text.local_time(judged.expires * 10**6)}. Id {as_text(judged.hop.claims.get('jti'))}."
+    yield f"Until {text.local_time(judged.expires * 10**6)}. Id {judged.id}."
 
 
 def _intent(judged: Judged) -> str:

@@ -51,7 +51,7 @@ def render(report: Report, verdicts: Sequence[Verdict], columns: int) -> Iterato
 def _headline(report: Report, intact: bool) -> str:
     if report.findings:
         count = text.counted(len(report.findings), "finding") + " or more" * (
-            len(report.findings) == FINDINGS_MAX
+            len(report.findings) >= FINDINGS_MAX
         )
         word = (
             "TAMPERED"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from counterfoil.evidence.authority import logins, narrowing
 from counterfoil.evidence.authority.logins import Identity, Login
 from counterfoil.evidence.authority.narrowing import Change
+from counterfoil.evidence.authority.scopes import OUR_TYPE
 from counterfoil.evidence.authority.tokens import (
     NO_PARENT,
     Token,
@@ -19,6 +20,8 @@ from counterfoil.evidence.authority.tokens import (
 )
 from counterfoil.jsonio import JsonObject, as_object, as_text
 
+# Comparing two grants takes time as the square of their size.
+GRANT_PARTS_MAX = 500
 _COPIED_CLAIMS = (
     *("del_depth", "del_max_depth", "par_hash", "cnf", "authorization_details", "exp", "jti", "credential"),
     *("root_principal_binding", "trigger"),
@@ -54,6 +57,10 @@ class Judged(NamedTuple):
     identity: Identity | None = None
     # A root whose login the recorder says it checked, where the evidence is not at hand.
     on_recorders_word: bool = False
+
+    @property
+    def id(self) -> str:
+        return as_text(self.hop.claims.get("jti"))
 
     @property
     def expires(self) -> int:
@@ -92,6 +99,8 @@ def judge(hops: Sequence[Hop], known_logins: Mapping[str, Login]) -> list[Judged
     """All that does not depend on the time of the action."""
     judged: list[Judged] = []
     for hop in hops:
+        if _is_too_large(hop.claims.get("authorization_details")):
+            hop = hop._replace(claims={}, flaw=f"its grant has more than {GRANT_PARTS_MAX} parts")
         judged.append(_judge_delegate(hop, judged[-1]) if judged else _judge_root(hop, known_logins))
     return judged
 
@@ -143,8 +152,11 @@ def _judge_root(hop: Hop, known_logins: Mapping[str, Login]) -> Judged:
     if not _login_ref(claims):
         return _asserted(hop, "no root material", "it is signed, but no login says whose key that is")
     if (login := known_logins.get(_login_ref(claims))) is None:
-        if hop.recorded != Standing.VERIFIED:
-            return _asserted(hop, "root material incomplete", "the evidence of its login is gone")
+        # behalf's files never carry that evidence. Ours do, so its absence must not pass for a login.
+        if hop.recorded != Standing.VERIFIED or any(
+            grant.get("type") == OUR_TYPE for grant in grants_of(claims)
+        ):
+            return _asserted(hop, "root material incomplete", "the evidence of its login is not here")
         reason = "the recorder says that it checked a login, whose evidence is not here"
         return Judged(hop, Standing.VERIFIED, "oidc-nonce-binding", reason, on_recorders_word=True)
     try:
@@ -157,7 +169,11 @@ def _judge_root(hop: Hop, known_logins: Mapping[str, Login]) -> Judged:
         return _broken(hop, "root predicate failed", "its login is for another key or issuer")
     identity = logins.identity_of(login, stated)
     return Judged(
-        hop, Standing.VERIFIED, "oidc-nonce-binding", f"logged in at {identity.issuer}", identity=identity
+        hop,
+        Standing.VERIFIED,
+        "oidc-nonce-binding",
+        f"logged in at {identity.issuer}, going by the key that was recorded for it",
+        identity=identity,
     )
 
 
@@ -197,6 +213,15 @@ def _judge_delegate(hop: Hop, above: Judged) -> Judged:
             hop, "grant not comparable", "its grant cannot be compared with its parent's", change
         )
     return Judged(hop, Standing.VERIFIED, "aat-jws-ed25519", "signed by its parent, and no wider", change)
+
+
+def _is_too_large(grants: object) -> bool:
+    parts = [grants]
+    for part in parts:
+        parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+        if len(parts) > GRANT_PARTS_MAX:
+            return True
+    return False
 
 
 def _login_ref(claims: JsonObject) -> str:

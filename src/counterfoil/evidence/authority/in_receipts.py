@@ -12,7 +12,7 @@ from counterfoil import jsonio
 from counterfoil.evidence.authority import chains, scopes
 from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.logins import Login
-from counterfoil.evidence.authority.tokens import HOPS_MAX
+from counterfoil.evidence.authority.tokens import HOPS_MAX, holder_of
 from counterfoil.evidence.report import AuthorityTally
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 
@@ -21,8 +21,9 @@ Members = Mapping[str, msgspec.Raw]
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NULL = msgspec.Raw(b"null")
 # Receipts of these kinds record something done with a tool, which a grant can allow.
-_TOOL_KINDS = (b'"tool_call"', b'"resource_read"')
+_TOOL_KINDS = ("tool_call", "resource_read")
 _CHAINS_REMEMBERED = 256
+_TOOLS_REMEMBERED = 1024
 
 
 class _Standing(NamedTuple):
@@ -57,10 +58,53 @@ def member(members: Members, name: str) -> object:
 
 def captured_at_s(members: Members) -> int | None:
     try:
-        moment = datetime.fromisoformat(as_text(member(members, "captured_at")).upper())
+        stated = as_text(member(members, "captured_at")).upper()
+        # RFC 3339 allows a leap second, and Python does not.
+        moment = datetime.fromisoformat(stated.replace(":59:60", ":59:59"))
     except ValueError:
         return None
     return int(moment.timestamp()) if moment.tzinfo else None
+
+
+class _Chain:
+    """One embedded chain, with all that does not depend on a particular receipt."""
+
+    def __init__(self, timeless: list[Judged]) -> None:
+        self.timeless = timeless
+        self.earliest_expiry = min((judged.expires for judged in timeless), default=2**53)
+        self.before_expiry = self.standing_at(0)
+        self.disagreements = functools.lru_cache(_TOOLS_REMEMBERED)(self._disagreements)
+        self.rule_for = functools.lru_cache(_TOOLS_REMEMBERED)(self._rule_for)
+
+    def standing_at(self, time_s: int) -> _Standing:
+        chain = chains.at_time(self.timeless, time_s)
+        # A receipt that itself says that its grant had expired is an honest record, and no finding.
+        faults = [
+            f"hop {depth}: {now.reason}"
+            for depth, (always, now) in enumerate(zip(self.timeless, chain, strict=True))
+            if always.standing == Standing.BROKEN or (now.standing == Standing.BROKEN != now.hop.recorded)
+        ]
+        return _Standing(chain, chains.weakest(judged.standing for judged in chain), faults)
+
+    def _disagreements(self, actor: bytes, attribution: bytes) -> list[str]:
+        """The ways in which the rest of a receipt says otherwise than its chain."""
+        holder = holder_of(self.timeless[-1].hop.claims)
+        named = as_object(jsonio.loads(actor)).get("jkt")
+        found = (
+            ["its actor is not the holder of the last hop"]
+            if holder and named not in (None, holder.id)
+            else []
+        )
+        boasts = as_object(jsonio.loads(attribution)).get("verification") == Standing.VERIFIED
+        if boasts and any(judged.hop.recorded not in (None, Standing.VERIFIED) for judged in self.timeless):
+            found.append("it calls itself verified, and one of its hops is not")
+        return found
+
+    def _rule_for(self, tool: str) -> tuple[bool, bool]:
+        """Whether every hop allows the tool, and whether any limits its arguments."""
+        grants = [judged.grants for judged in self.timeless]
+        allowed = all(scopes.allows_tool(each, tool) for each in grants)
+        return allowed, any(scopes.limits_arguments(each, tool) for each in grants)
 
 
 class ReceiptJudge:
@@ -68,34 +112,47 @@ class ReceiptJudge:
 
     def __init__(self, tokens: Mapping[str, str], logins: Mapping[str, Login]) -> None:
         self._tokens, self._logins = tokens, logins
-        self._timeless = functools.lru_cache(_CHAINS_REMEMBERED)(self._judge)
-        self._standing = functools.lru_cache(_CHAINS_REMEMBERED)(self._standing_at)
-        self._tool_rule = functools.lru_cache(16 * _CHAINS_REMEMBERED)(self._rule_for)
+        self._remembered = functools.lru_cache(_CHAINS_REMEMBERED)(self._judge)
+        self._last = _NULL, _Chain([])
 
     def chain_of(self, members: Members) -> list[Judged]:
         """Each hop as it stood when the action was captured."""
-        return chains.at_time(
-            self._timeless(bytes(members.get("authority", _NULL)))[0], captured_at_s(members) or 0
-        )
+        return self._standing(self._chain(members), members).chain
 
     def count(self, members: Members, tally: AuthorityTally) -> list[str]:
         """Add the receipt to `tally`, and return what is wrong with its chain."""
-        if "authority" not in members:
+        embedded = self._chain(members)
+        if not embedded.timeless:
             tally.without_grant += 1
             return []
-        authority = bytes(members["authority"])
-        _, earliest_expiry = self._timeless(authority)
-        time_s = captured_at_s(members) or 0
-        chain, standing, faults = self._standing(authority, time_s if time_s > earliest_expiry else 0)
+        chain, standing, faults = self._standing(embedded, members)
         tally.add(chain, standing)
-        if bytes(members.get("kind", _NULL)) in _TOOL_KINDS:
+        if member(members, "kind") in _TOOL_KINDS:
             operation = as_object(member(members, "operation"))
-            allowed, limited = self._tool_rule(authority, tool := as_text(operation.get("name")))
+            allowed, limited = embedded.rule_for(tool := as_text(operation.get("name")))
             outcome = as_object(operation.get("outcome"))
-            tally.exceeded += not allowed or (limited and any(excesses(chain, tool, outcome, complete=False)))
-        return faults
+            tally.tool_not_granted += not allowed
+            if limited:
+                over = (
+                    scopes.limits_passed(judged.grants, tool, outcome, complete=False) for judged in chain
+                )
+                tally.over_limit += any(any(ways) for ways in over)
+        return faults + embedded.disagreements(
+            bytes(members.get("actor", _NULL)), bytes(members.get("attribution", _NULL))
+        )
 
-    def _judge(self, authority: bytes) -> tuple[list[Judged], int]:
+    def _standing(self, embedded: _Chain, members: Members) -> _Standing:
+        # With no time that can be read, nothing shows that the grant still held.
+        time_s = 2**53 if (stated := captured_at_s(members)) is None else stated
+        return embedded.before_expiry if time_s <= embedded.earliest_expiry else embedded.standing_at(time_s)
+
+    def _chain(self, members: Members) -> _Chain:
+        # Comparing with the last is much quicker than hashing.
+        if (authority := members.get("authority", _NULL)) != self._last[0]:
+            self._last = authority.copy(), self._remembered(bytes(authority))
+        return self._last[1]
+
+    def _judge(self, authority: bytes) -> _Chain:
         try:
             listed = as_object(jsonio.loads_signed(authority)).get("chain", [])
             if (
@@ -105,13 +162,12 @@ class ReceiptJudge:
             ):
                 raise ValueError(f"it is not a list of at most {HOPS_MAX} hops")
         except ValueError as cause:
-            return chains.judge([chains.Hop({}, flaw=f"the chain cannot be read: {cause}")], {}), 0
+            return _Chain(chains.judge([chains.Hop({}, flaw=f"the chain cannot be read: {cause}")], {}))
         copies = as_objects(listed)
         hops = [
             chains.hop_of_copy(copy, self._token_of(copy, below)) for copy, below in pairwise([*copies, {}])
         ]
-        chain = chains.judge(hops, self._logins)
-        return chain, min((judged.expires for judged in chain), default=2**53)
+        return _Chain(chains.judge(hops, self._logins))
 
     def _token_of(self, copy: JsonObject, below: JsonObject) -> str | None:
         if not (ref := as_text(as_object(copy.get("verification")).get("evidence_ref"))):
@@ -126,23 +182,6 @@ class ReceiptJudge:
         return {
             hop.claims["jti"]: hop.token.text for hop in hops if hop.token and hop.claims["del_depth"] == 0
         }
-
-    def _standing_at(self, authority: bytes, time_s: int) -> _Standing:
-        timeless = self._timeless(authority)[0]
-        chain = chains.at_time(timeless, time_s)
-        # A receipt that itself says that its grant had expired is an honest record, and no finding.
-        faults = [
-            f"hop {depth}: {now.reason}"
-            for depth, (always, now) in enumerate(zip(timeless, chain, strict=True))
-            if always.standing == Standing.BROKEN or (now.standing == Standing.BROKEN != now.hop.recorded)
-        ]
-        return _Standing(chain, chains.weakest(judged.standing for judged in chain), faults)
-
-    def _rule_for(self, authority: bytes, tool: str) -> tuple[bool, bool]:
-        grants = [judged.grants for judged in self._timeless(authority)[0]]
-        return all(scopes.allows_tool(each, tool) for each in grants), any(
-            scopes.limits_arguments(each, tool) for each in grants
-        )
 
 
 def excesses(chain: list[Judged], tool: str, values: JsonObject, *, complete: bool) -> list[list[str]]:

@@ -11,6 +11,7 @@ from counterfoil.ambient import Ambient
 from counterfoil.evidence.authority import chains, logins, scopes
 from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.logins import Login
+from counterfoil.evidence.authority.narrowing import is_reachable
 from counterfoil.evidence.authority.scopes import OUR_TYPE, ArgumentLimit
 from counterfoil.evidence.authority.tokens import (
     HOPS_MAX,
@@ -205,6 +206,10 @@ def _scope(inherited: JsonObject, terms: Terms) -> JsonObject:
     if terms.tools:
         scope["actions"] = list(dict.fromkeys(terms.tools))
     for limit in terms.limits:
+        if not is_reachable(limit.operation, set(scopes.actions_of(scope))):
+            raise BadInput(
+                f"There is a limit on {limit.operation}, which is not among the tools granted. Check its name."
+            )
         # It stands in for the parent's limit of its kind, so that asking for a wider one is refused, not ignored.
         kept = [
             old

@@ -32,6 +32,10 @@ def compare(parent: list[JsonObject], child: list[JsonObject]) -> Change:
         changes += _compare_action_lists(parent_lists, child_lists)
     elif parent_lists or child_lists:
         changes.append(Change.BROADENED if child_lists else Change.ATTENUATED)
+    # A limit holds whichever grant allows the call, so limits are compared across all of them.
+    asked = {action for grant in child_lists for action in scopes.actions_of(grant)}
+    asked |= {tool for grant in child_maps for tool in as_object(grant.get("tools"))}
+    changes += [*_compare_ceilings(parent, child, asked), *_compare_arguments(parent, child, asked)]
     changes.append(_compare_caps(scopes.spend_of(parent), scopes.spend_of(child)))
     return max(changes)
 
@@ -75,10 +79,6 @@ def _compare_action_lists(parents: list[JsonObject], children: list[JsonObject])
             # What `*` means is defined for our own type alone.
             by_prefix = Change.ATTENUATED if kind == OUR_TYPE else Change.UNKNOWN
             yield by_prefix if any(_includes(pattern, action) for pattern in allowed) else Change.BROADENED
-    # Limits hold whichever type of grant allows the call, so they are compared across types.
-    asked = {action for grant in children for action in scopes.actions_of(grant)}
-    yield from _compare_ceilings(parents, children, asked)
-    yield from _compare_arguments(parents, children, asked)
 
 
 def _includes(pattern: str, other: str) -> bool:
@@ -88,7 +88,7 @@ def _includes(pattern: str, other: str) -> bool:
     return covers(pattern, other)
 
 
-def _reachable(operation: str, actions: set[str]) -> bool:
+def is_reachable(operation: str, actions: set[str]) -> bool:
     return any(_includes(action, operation) or _includes(operation, action) for action in actions)
 
 
@@ -99,7 +99,7 @@ def _compare_ceilings(
         [ceiling for grant in side for ceiling in scopes.ceilings_of(grant)] for side in (parents, children)
     )
     for operation in {
-        ceiling.operation for ceiling in (*theirs, *ours) if _reachable(ceiling.operation, asked)
+        ceiling.operation for ceiling in (*theirs, *ours) if is_reachable(ceiling.operation, asked)
     }:
         before, after = (
             [ceiling for ceiling in side if ceiling.operation == operation] for side in (theirs, ours)
@@ -132,7 +132,7 @@ def _compare_arguments(
             limit[:2] == wanted[:2] and constraints.lies_within(limit.constraint, wanted.constraint)
             for limit in ours
         )
-        if not kept and _reachable(wanted.operation, asked):
+        if not kept and is_reachable(wanted.operation, asked):
             yield Change.BROADENED
     yield Change.UNCHANGED if ours == theirs else Change.ATTENUATED
 

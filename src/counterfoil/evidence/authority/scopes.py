@@ -107,6 +107,12 @@ def excesses(grants: list[JsonObject], tool: str, values: JsonObject, *, complet
     """
     if not allows_tool(grants, tool):
         yield f"{tool} is not among the tools granted"
+    yield from limits_passed(grants, tool, values, complete=complete)
+
+
+def limits_passed(
+    grants: list[JsonObject], tool: str, values: JsonObject, *, complete: bool
+) -> Iterator[str]:
     for grant in grants:
         for ceiling in ceilings_of(grant):
             if covers(ceiling.operation, tool):

@@ -1,12 +1,14 @@
 """Checks a block of an export's lines. Blocks are independent, so each core can take one."""
 
 import hashlib
+import io
 
 import msgspec
 
 from counterfoil.evidence.authority.in_receipts import ReceiptJudge
 from counterfoil.evidence.behalf.format import Head, Header, Leaf, parse_line
 from counterfoil.evidence.keys import PublicKey
+from counterfoil.evidence.lines import Stretch
 from counterfoil.evidence.receipts import pae
 from counterfoil.evidence.report import FINDINGS_MAX, AuthorityTally
 
@@ -34,17 +36,14 @@ class BlockChecker:
         self._keys = {key_id: PublicKey.parse(text) for key_id, text in header.keys.items()}
         self._judge = ReceiptJudge(header.tokens, header.logins)
 
-    def check(self, block: bytes) -> Checked:
+    def check(self, block: bytes | Stretch) -> Checked:
         checked = Checked()
-        for line in block.removesuffix(b"\n").split(b"\n"):
+        for line in io.BytesIO(block.read() if isinstance(block, Stretch) else block):
             try:
-                self._check_line(line.removesuffix(b"\r"), checked)
+                self._check_line(line.removesuffix(b"\n").removesuffix(b"\r"), checked)
             except ValueError as cause:
-                torn = not block.endswith(b"\n") and block.endswith(line)
-                checked.unreadable = (
-                    checked.lines,
-                    "the file ends in mid-line, as when a copy is cut short" if torn else str(cause),
-                )
+                torn = "the file ends in mid-line, as when a copy is cut short"
+                checked.unreadable = checked.lines, str(cause) if line.endswith(b"\n") else torn
                 break
             checked.lines += 1
         return checked

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from counterfoil.evidence.behalf.blocks import BlockChecker, Checked
 from counterfoil.evidence.behalf.format import HEAD_TYPE, Head, Header, chain_next, chain_start, parse_header
 from counterfoil.evidence.keys import PublicKey
-from counterfoil.evidence.lines import LineFile
+from counterfoil.evidence.lines import LineFile, Stretch
 from counterfoil.evidence.receipts import pae
 from counterfoil.evidence.report import FINDINGS_MAX, NO_INDEX, Fault, Finding, Report, Source
 from counterfoil.model.errors import BadInput
@@ -118,7 +118,7 @@ class _Tally:
         return key is not None and PublicKey.parse(key).signed(pae(HEAD_TYPE, head.span), head.signature)
 
 
-def _check_blocks(header: Header, blocks: Iterator[bytes]) -> Iterator[Checked]:
+def _check_blocks(header: Header, blocks: Iterator[bytes | Stretch]) -> Iterator[Checked]:
     first = list(itertools.islice(blocks, _BLOCKS_FOR_ONE_CORE + 1))
     cores = usable_cores()
     if len(first) <= _BLOCKS_FOR_ONE_CORE or cores == 1:
@@ -143,7 +143,7 @@ def _start_worker(header: Header) -> None:
     _worker = BlockChecker(header)
 
 
-def _check_in_worker(block: bytes) -> Checked:
+def _check_in_worker(block: bytes | Stretch) -> Checked:
     return _worker.check(block)
 
 

@@ -36,6 +36,7 @@ class Frame:
         self._findings_before = len(report.findings)
         self._digest = LinesDigest()
         self._torn = False
+        self._has_checkpoint = False
         self.add(header)
 
     def add(self, line: NumberedLine) -> None:
@@ -61,6 +62,9 @@ class Frame:
     def read_checkpoint(self, line: CheckpointLine) -> None:
         # 11. The log signed its checkpoint, and each known witness's cosignature is right.
         try:
+            if self._has_checkpoint:
+                raise ValueError("it is not the only one")
+            self._has_checkpoint = True
             note, log = parse_note(line.note), VerifierKey.parse(line.log)
             if (log.name, log.kind) != (note.origin, LOG_KEY) or not note.is_signed_by(log):
                 raise ValueError("the log's signature is wrong")
@@ -71,6 +75,10 @@ class Frame:
             self.find(Fault.HEAD, f"the log's checkpoint does not hold: {cause}")
         else:
             self.note, self._report.log = note, log
+
+    def share_checkpoint(self, outer: "Frame") -> None:
+        """A bundle within a period proves its place against the period's checkpoint, and may bring no other."""
+        self.note, self._has_checkpoint = outer.note, True
 
     def read_leaf(self, line: LeafLine) -> Entry | None:
         """12. The entry of the home stream, if the checkpoint holds it."""
@@ -88,7 +96,8 @@ class Frame:
             and merkle.check_inclusion(raw, entry.envelope.seq, note.size, proof, note.root)
         ):
             return entry
-        self.find(Fault.CHAIN, "a leaf is not in the log's checkpoint")
+        if note is not None or not self._has_checkpoint:
+            self.find(Fault.CHAIN, "a leaf is not in the log's checkpoint")
         return None
 
     def check_end(self) -> None:

@@ -55,7 +55,9 @@ def check_bundle(
         ) from cause
     for line in file.lines():
         reader.read(line)
-    return CheckedBundle(report, reader.finish())
+    run = reader.finish()
+    report.cosignatures = reader.frame.cosignatures if reader.is_in_log else []
+    return CheckedBundle(report, run)
 
 
 class BundleReader:
@@ -97,7 +99,7 @@ class BundleReader:
             case CheckpointLine():
                 self.frame.read_checkpoint(decoded)
             case LeafLine():
-                if self.frame.note is not None and (leaf := self.frame.read_leaf(decoded)):
+                if leaf := self.frame.read_leaf(decoded):
                     self.hold_against(leaf.body)
             case None if line.terminated:
                 self._read_damaged(line)
@@ -125,10 +127,12 @@ class BundleReader:
         if self._anchor_fault is not None and not self._report.findings:
             self.frame.find(*self._anchor_fault)
         self.frame.check_lines()
-        # A witness vouches for the run only if the log had its last entry.
-        if self._anchored == self._checker.count - 1:
-            self._report.cosignatures += self.frame.cosignatures
         return self._checker.run
+
+    @property
+    def is_in_log(self) -> bool:
+        """A witness vouches for the run only if the log had its last entry."""
+        return self._anchored == self._checker.count - 1
 
     def is_sound(self, digest: str) -> bool | None:
         return self._sound.get(digest)
