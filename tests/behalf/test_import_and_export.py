@@ -62,7 +62,9 @@ def test_an_import_that_is_cut_short_shows_nothing_and_can_be_done_again(vectors
 def exported(bench, shell):
     """One of our own runs under a grant, partly erased, with the home's other key on its head."""
     bench.sample_run(
-        grant=make_grant(make_grant(tools=("Bash", "Upload", "refund"), limits=(at_most("refund", "amount", 5),)))
+        grant=make_grant(
+            make_grant(tools=("Bash", "Upload", "refund"), limits=(at_most("refund", "amount", 5),))
+        )
     )
     shell("erase", "last:1", "--reason", "a test", "--yes")
     assert "can be guessed" in shell("export", "last", "--format", "behalf", "-o", "run.jsonl").stderr

@@ -95,6 +95,7 @@ def test_an_edited_payload_names_its_step_on_the_command_line(bundle, shell):
         lambda data: b"\xef\xbb\xbf" + data,
         lambda data: data.rstrip(),
         lambda data: b"\n" + data.replace(b"\n", b"\n\n"),
+        lambda data: data.replace(b"\n", b"\n \t\n"),
         gzip.compress,
     ],
 )

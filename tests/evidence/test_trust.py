@@ -99,7 +99,17 @@ def test_a_key_file_reads_in_each_of_its_forms(tmp_path, text):
     assert read_trust([tmp_path / "keys"], {}).signers == {KEY.id} == {jwk_id(KEY.public.jwk())}
 
 
-@pytest.mark.parametrize("text", ["", "# nothing\n", "{}", "{", KEY.seed.hex()])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# nothing\n",
+        "{}",
+        "{",
+        KEY.seed.hex(),
+        json.dumps({"keys": [KEY.public.jwk(), KEY.public.jwk() | {"kty": "okp"}]}),
+    ],
+)
 def test_a_key_file_that_would_pin_nothing_is_refused(tmp_path, text):
     (tmp_path / "keys").write_text(text)
     with pytest.raises(BadInput, match="keys") as refusal:

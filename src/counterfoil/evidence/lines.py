@@ -52,7 +52,7 @@ class LineFile:
         self.format = jsonio.as_text((jsonio.loads_object(first.text) or {}).get("format"))
 
     def lines(self, limit: int = LINE_BYTES_MAX) -> Iterator[NumberedLine]:
-        """The lines not yet read, without the empty ones."""
+        """The lines not yet read, without the blank ones."""
         while raw := self._read(limit):
             self._number += 1
             if self._number == 1:
@@ -61,7 +61,7 @@ class LineFile:
                         f"{self.path} was saved as UTF-16. Get the original, or convert it back to UTF-8."
                     )
                 raw = raw.removeprefix(codecs.BOM_UTF8)
-            if text := raw.removesuffix(b"\n").removesuffix(b"\r"):
+            if (text := raw.removesuffix(b"\n").removesuffix(b"\r")) and not text.isspace():
                 yield NumberedLine(self._number, text, raw.endswith(b"\n"))
 
     def blocks(self, line_limit: int) -> Iterator[bytes | Stretch]:

@@ -54,7 +54,12 @@ def _from_json(path: Path, text: str) -> list[str]:
     if document is None:
         raise BadInput(f"{path} is not valid JSON. {_REMEDY}")
     jwks = [as_object(key.get("jwk")) or key for key in as_objects(document.get("keys")) or [document]]
-    listed = [key.id for jwk in jwks if (key := PublicKey.from_jwk(jwk))]
+    listed = []
+    for number, jwk in enumerate(jwks, 1):
+        # Passing over a damaged key could leave no signer pinned, and then any signer would do.
+        if (key := PublicKey.from_jwk(jwk)) is None:
+            raise BadInput(f"{path}, key {number}: this is no Ed25519 public key. {_REMEDY}")
+        listed.append(key.id)
     return [*listed, jsonio.as_text(document.get("log"))]
 
 

@@ -37,43 +37,32 @@ class BlockChecker:
         self._judge = ReceiptJudge(header.tokens, header.logins)
 
     def check(self, block: bytes | Stretch) -> Checked:
+        """Each step takes the whole block before the next, which keeps its code in the processor's cache."""
         checked = Checked()
-        for line in io.BytesIO(block.read() if isinstance(block, Stretch) else block):
-            try:
-                self._check_line(line.removesuffix(b"\n").removesuffix(b"\r"), checked)
-            except ValueError as cause:
-                torn = "the file ends in mid-line, as when a copy is cut short"
-                checked.unreadable = checked.lines, str(cause) if line.endswith(b"\n") else torn
+        leaves = _parse(block.read() if isinstance(block, Stretch) else block, checked)
+        messages = [pae(leaf.payload_type, leaf.span) for leaf in leaves]
+        checked.hashes = [hashlib.sha256(message).digest() for message in messages]
+        checked.indexes = [leaf.position for leaf in leaves]
+        checked.signers = {leaf.key_id for leaf in leaves}
+        for leaf, message, leaf_hash in zip(leaves, messages, checked.hashes, strict=True):
+            if fault := self._content_fault(leaf, message, leaf_hash):
+                checked.first_bad = leaf.position, fault
                 break
-            checked.lines += 1
+        for leaf in leaves:
+            self._judge_receipt(leaf, checked)
         return checked
 
-    def _check_line(self, line: bytes, checked: Checked) -> None:
-        if not line or line.isspace():
-            raise ValueError("it is blank, which the format forbids")
-        if checked.head is not None:
-            raise ValueError("it comes after the head")
-        parsed = parse_line(line)
-        if isinstance(parsed, Head):
-            checked.head = parsed
-            return
-        message = pae(parsed.payload_type, parsed.span)
-        leaf_hash = hashlib.sha256(message).digest()
-        checked.indexes.append(parsed.position)
-        checked.hashes.append(leaf_hash)
-        if checked.first_bad is None and (fault := self._content_fault(parsed, message, leaf_hash)):
-            checked.first_bad = parsed.position, fault
-        members = parsed.members
+    def _judge_receipt(self, leaf: Leaf, checked: Checked) -> None:
+        members = leaf.members
         faults = (
             ["the receipt has a key twice"]
             if members is None
             else self._judge.count(members, checked.authority)
         )
         if faults and len(checked.delegation) < FINDINGS_MAX:
-            checked.delegation += [(parsed.position, fault) for fault in faults]
+            checked.delegation += [(leaf.position, fault) for fault in faults]
         checked.receipt_ids.append(bytes((members or {}).get("receipt_id", b"")))
         checked.in_doubt += bytes((members or {}).get("kind", b"")) in _IN_DOUBT
-        checked.signers.add(parsed.key_id)
 
     def _content_fault(self, leaf: Leaf, message: bytes, leaf_hash: bytes) -> str | None:
         if leaf.stated_hash.lower() != leaf_hash.hex():
@@ -81,3 +70,25 @@ class BlockChecker:
         if (key := self._keys.get(leaf.key_id)) is None:
             return "the receipt's key is not in the header"
         return None if key.signed(message, leaf.signature) else "the receipt's signature is wrong"
+
+
+def _parse(block: bytes, checked: Checked) -> list[Leaf]:
+    """The leaves up to the first line that cannot be read. The head, or that line, is noted in `checked`."""
+    leaves = []
+    for line in io.BytesIO(block):
+        try:
+            if line.isspace():
+                raise ValueError("it is blank, which the format forbids")
+            if checked.head is not None:
+                raise ValueError("it comes after the head")
+            parsed = parse_line(line.removesuffix(b"\n").removesuffix(b"\r"))
+        except ValueError as cause:
+            torn = "the file ends in mid-line, as when a copy is cut short"
+            checked.unreadable = checked.lines, str(cause) if line.endswith(b"\n") else torn
+            break
+        if isinstance(parsed, Head):
+            checked.head = parsed
+        else:
+            leaves.append(parsed)
+        checked.lines += 1
+    return leaves

@@ -1,12 +1,15 @@
 """The three kinds of line in an export, and the hashes between them."""
 
 import base64
+import binascii
 import contextlib
 import hashlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import msgspec
 
 from counterfoil import jsonio
 from counterfoil.evidence.authority import logins
@@ -28,12 +31,19 @@ _LEAF_START = re.compile(
     % re.escape(PAYLOAD_TYPE.encode())
 )
 _LEAF_END = re.compile(
-    rb',"sig":\{"keyid":"([\w-]{43})","sig":"([A-Za-z0-9+/=]{88})"\},"leaf_hash":"([0-9a-f]{64})"\}'
+    rb',"sig":\{"keyid":"([\w-]{43})","sig":"([A-Za-z0-9+/]{85}[AQgw]==)"\},'
+    rb'"leaf_hash":"([0-9a-f]{64})"\}'
 )
 _LEAF_END_BYTES = 239
 _SPACE = re.compile(r"[ \t\r\n]*")
-_SKIP = json.JSONDecoder(parse_constant=int, parse_int=str, parse_float=str)
 _KINDS = {str: "a string", int: "an unsigned integer", list: "a list"}
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+_SKIP = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=str, parse_float=str)
 
 
 class Header(NamedTuple):
@@ -43,7 +53,7 @@ class Header(NamedTuple):
     logins: dict[str, Login]
 
 
-class Leaf(NamedTuple):
+class Leaf(msgspec.Struct, gc=False):
     position: int
     payload_type: str
     span: bytes
@@ -100,12 +110,13 @@ def parse_line(line: bytes) -> Leaf | Head:
     # Nearly every line has the writer's own spelling, in which the receipt lies between two fixed patterns.
     if (start := _LEAF_START.match(line)) and (end := _LEAF_END.fullmatch(line, len(line) - _LEAF_END_BYTES)):
         span = line[start.end() : end.start()]
-        if span[:1] == b"{" and span[-1:] == b"}":
-            with contextlib.suppress(ValueError):
-                signature, members = _from_base64(end[2]), members_of(span)
-                return Leaf(
-                    int(start[1]), PAYLOAD_TYPE, span, end[1].decode(), signature, end[3].decode(), members
-                )
+        key_id, signature, stated_hash = end.groups()
+        try:
+            if span[:1] == b"{" and span[-1:] == b"}":
+                signed = key_id.decode(), binascii.a2b_base64(signature), stated_hash.decode()
+                return Leaf(int(start[1]), PAYLOAD_TYPE, span, *signed, members_of(span))
+        except ValueError:
+            pass
     return _parse_any_spelling(_Object(line.decode()))
 
 
@@ -134,13 +145,13 @@ def _parse_any_spelling(line: "_Object") -> Leaf | Head:
     )
 
 
-def _from_base64(text: str | bytes) -> bytes:
+def _from_base64(text: str) -> bytes:
     """The bytes, or none if `text` is not their one spelling."""
     try:
         data = base64.b64decode(text, validate=True)
     except ValueError:
         return b""
-    return data if base64.b64encode(data) == (text if isinstance(text, bytes) else text.encode()) else b""
+    return data if base64.b64encode(data) == text.encode() else b""
 
 
 class _Object:
