@@ -69,12 +69,12 @@ def _without_repeats(members: list[tuple[str, Any]]) -> JsonObject:
     return value
 
 
-def _no_constant(name: str) -> None:
+def refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
 _STRICT = json.JSONDecoder(
-    object_pairs_hook=_without_repeats, parse_float=Decimal, parse_constant=_no_constant
+    object_pairs_hook=_without_repeats, parse_float=Decimal, parse_constant=refuse_constant
 )
 dumps_exact = msgspec.json.Encoder(decimal_format="number").encode
 

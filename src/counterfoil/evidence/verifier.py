@@ -12,7 +12,6 @@ from counterfoil.evidence import chain, receipts
 from counterfoil.evidence.authority import issuing
 from counterfoil.evidence.authority.in_receipts import ReceiptJudge, members_of
 from counterfoil.evidence.authority.logins import Login
-from counterfoil.evidence.authority.tokens import token_ref
 from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report
@@ -180,9 +179,7 @@ class RunChecker:
                 if "login" in envelope.payloads
                 else None
             )
-            self._judge = ReceiptJudge(
-                {token_ref(text): text for text in presented.tokens}, {login.ref: login} if login else {}
-            )
+            self._judge = ReceiptJudge.of_grant(presented.tokens, login)
             if not issuing.shows_possession(presented, self.run.id):
                 faults = ["the grant's holder did not sign for this run"]
         elif envelope.receipt is not None and envelope.step is not None:

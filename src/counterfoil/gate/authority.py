@@ -45,12 +45,7 @@ def chain_at(commit: Appender, time_us: int) -> list[Judged]:
     run = commit.run
     if run.authority is None:
         return []
-    login = run.authority.login
-    evidence = (
-        reading.read_payload(commit.reader, run.id, login.digest).content
-        if login and login.digest not in run.erased
-        else b""
-    )
+    evidence = reading.login_evidence(commit.reader, run)
     return chains.at_time(_judged(run.authority.presented.tokens, evidence), time_us // 10**6)
 
 
@@ -88,8 +83,7 @@ def purses(commit: Appender) -> list[Purse]:
 
 @functools.lru_cache(maxsize=256)
 def _judged(tokens: tuple[str, ...], evidence: bytes) -> list[Judged]:
-    login = logins.read_login(evidence)
-    return chains.judge([chains.hop_of(text) for text in tokens], {login.ref: login} if login else {})
+    return chains.judge_tokens(tokens, logins.read_login(evidence))
 
 
 def _revoked_depth(chain: list[Judged], revoked: set[str]) -> int | None:

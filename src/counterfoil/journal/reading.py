@@ -44,6 +44,12 @@ def read_payload(reader: Reader, run_id: str, digest: str) -> Salted:
     return salted
 
 
+def login_evidence(reader: Reader, run: Run) -> bytes:
+    """The login that came with the run's grant, or nothing if there was none or it was erased."""
+    ref = run.authority.login if run.authority else None
+    return read_payload(reader, run.id, ref.digest).content if ref and ref.digest not in run.erased else b""
+
+
 def home_entries_naming(reader: Reader, word: str) -> Iterator[tuple[SealedEntry, Body | None]]:
     """The home stream's entries that hold `word`, with their bodies. A damaged entry says nothing."""
     for sealed in reader.entries(HOME_STREAM):

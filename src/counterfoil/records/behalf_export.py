@@ -27,10 +27,7 @@ def write_behalf(
         return (entry.envelope.receipt for entry in entries if entry.envelope.receipt)
 
     signers = {receipt.keyid for receipt in receipts()}
-    login_ref = run.authority.login if run.authority else None
-    login = None
-    if login_ref is not None and login_ref.digest not in run.erased:
-        login = logins.read_login(reading.read_payload(reader, run.id, login_ref.digest).content)
+    login = logins.read_login(reading.login_evidence(reader, run))
     write_export(
         file,
         origin=f"counterfoil/run/{run.id}",

@@ -5,7 +5,6 @@ from counterfoil.evidence.authority import chains, logins
 from counterfoil.evidence.authority.chains import Judged
 from counterfoil.evidence.authority.explanation import Explanation
 from counterfoil.evidence.authority.in_receipts import ReceiptJudge, excesses, members_of
-from counterfoil.evidence.authority.tokens import token_ref
 from counterfoil.evidence.behalf import format as behalf
 from counterfoil.evidence.report import Fault
 from counterfoil.jsonio import JsonObject
@@ -35,15 +34,11 @@ def _own_chain(recorded: Recorded, step: Step) -> list[Judged]:
     if (authority := recorded.run.authority) is None:
         return []
     login = logins.read_login(recorded.content(authority.login.digest)) if authority.login else None
-    known, tokens = {login.ref: login} if login else {}, authority.presented.tokens
+    tokens = authority.presented.tokens
     if step.receipt_seq is None or (receipt := recorded.receipt(step.receipt_seq)) is None:
-        return chains.at_time(
-            chains.judge([chains.hop_of(text) for text in tokens], known), step.started_at // 10**6
-        )
+        return chains.at_time(chains.judge_tokens(tokens, login), step.started_at // 10**6)
     try:
-        return ReceiptJudge({token_ref(text): text for text in tokens}, known).chain_of(
-            members_of(receipt.payload.encode())
-        )
+        return ReceiptJudge.of_grant(tokens, login).chain_of(members_of(receipt.payload.encode()))
     except ValueError as cause:
         raise BadInput(
             f"The receipt of step {step.index} cannot be read: {cause}. Run `counterfoil verify`."

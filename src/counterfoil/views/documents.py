@@ -32,7 +32,7 @@ def summary(run: Summary) -> JsonObject:
 
 
 def run_document(run: Run, status: str, read: ReadContent) -> JsonObject:
-    command = as_object(payloads.value_of(run.payloads["command"], read)) if "command" in run.payloads else {}
+    command = payloads.command_of(run, read)
     plan = run.plans[-1] if run.plans and "plan" in run.plans[-1].payloads else None
     return summary(run.summary()) | {
         "status": status,

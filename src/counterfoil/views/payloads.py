@@ -8,7 +8,7 @@ from counterfoil import jsonio
 from counterfoil.formats.model_apis.catalogue import APIS
 from counterfoil.jsonio import as_object, as_text
 from counterfoil.model.entries import JSON_MEDIA, PayloadRef
-from counterfoil.model.state import Step
+from counterfoil.model.state import Run, Step
 from counterfoil.model.vocabulary import Kind
 from counterfoil.views import text
 
@@ -43,6 +43,10 @@ def value_of(ref: PayloadRef, read: ReadContent) -> Any:
         return data.decode(errors="surrogatepass")
     except UnicodeDecodeError:
         return data.decode(errors="backslashreplace")
+
+
+def command_of(run: Run, read: ReadContent) -> jsonio.JsonObject:
+    return as_object(value_of(run.payloads["command"], read)) if "command" in run.payloads else {}
 
 
 def preview(step: Step, read: ReadContent, folder: str) -> str:

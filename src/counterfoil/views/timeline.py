@@ -24,7 +24,7 @@ _QUIET_NOTES = (
 
 
 def render(run: Run, status: str, read: ReadContent, columns: int) -> Iterator[str]:
-    command = as_object(payloads.value_of(run.payloads["command"], read)) if "command" in run.payloads else {}
+    command = payloads.command_of(run, read)
     yield from _header(run, status, command, columns)
     yield from _plan(run, read, columns)
     notes: dict[int | None, list[Note]] = defaultdict(list)

@@ -18,3 +18,7 @@ def refusal(request: web.BaseRequest, code: str, message: str) -> web.Response:
     """A refusal with the status that stops this client at once and shows our message."""
     # Codex retries a 402, and Claude Code a 400.
     return error(400 if request.headers.get("user-agent", "").startswith("codex") else 402, code, message)
+
+
+def reply_lost() -> web.Response:
+    return error(502, "reply_lost", "The provider's reply was lost on the way.", retry=True)

@@ -159,7 +159,7 @@ class ModelCall:
 
     async def _lose(self, cause: BaseException) -> web.Response:
         await self._settle_unfinished(cause)
-        return answers.error(502, "reply_lost", "The provider's reply was lost on the way.", retry=True)
+        return answers.reply_lost()
 
     async def _settle_finished(self) -> None:
         reply = self._reply

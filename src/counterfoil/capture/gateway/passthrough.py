@@ -66,8 +66,6 @@ class Passthrough:
             return answers.error(502, "not_sent", f"The provider cannot be reached: {cause}.", retry=True)
         except TRANSPORT_ERRORS:
             if client is None:
-                return answers.error(
-                    502, "reply_lost", "The provider's reply was lost on the way.", retry=True
-                )
+                return answers.reply_lost()
             exchange.cut()
             return client

@@ -105,6 +105,11 @@ def judge(hops: Sequence[Hop], known_logins: Mapping[str, Login]) -> list[Judged
     return judged
 
 
+def judge_tokens(tokens: Iterable[str], login: Login | None) -> list[Judged]:
+    """A chain as a grant or a run holds it: every hop signed, with at most one login."""
+    return judge([hop_of(text) for text in tokens], {login.ref: login} if login else {})
+
+
 def at_time(chain: Sequence[Judged], time_s: int) -> list[Judged]:
     """The chain as it stood at a time. No hop is held higher than its receipt holds it."""
     result = []

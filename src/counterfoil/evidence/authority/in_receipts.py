@@ -1,7 +1,7 @@
 """Judges the chain that a receipt embeds, against the tokens and logins that came with it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from counterfoil import jsonio
 from counterfoil.evidence.authority import chains, scopes
 from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.logins import Login
-from counterfoil.evidence.authority.tokens import HOPS_MAX, holder_of
+from counterfoil.evidence.authority.tokens import HOPS_MAX, holder_of, token_ref
 from counterfoil.evidence.report import AuthorityTally
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 
@@ -114,6 +114,10 @@ class ReceiptJudge:
         self._tokens, self._logins = tokens, logins
         self._remembered = functools.lru_cache(_CHAINS_REMEMBERED)(self._judge)
         self._last = _NULL, _Chain([])
+
+    @classmethod
+    def of_grant(cls, tokens: Iterable[str], login: Login | None) -> "ReceiptJudge":
+        return cls({token_ref(text): text for text in tokens}, {login.ref: login} if login else {})
 
     def chain_of(self, members: Members) -> list[Judged]:
         """Each hop as it stood when the action was captured."""

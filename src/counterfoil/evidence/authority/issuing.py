@@ -48,9 +48,7 @@ class Grant(Record, frozen=True):
         return any(scopes.spend_of(judged.grants) is not None for judged in self.judged())
 
     def judged(self) -> list[Judged]:
-        return chains.judge(
-            [chains.hop_of(text) for text in self.tokens], {self.login.ref: self.login} if self.login else {}
-        )
+        return chains.judge_tokens(self.tokens, self.login)
 
 
 class Terms(NamedTuple):

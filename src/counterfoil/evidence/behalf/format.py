@@ -21,7 +21,6 @@ from counterfoil.evidence.receipts import PAYLOAD_TYPE
 from counterfoil.jsonio import as_object
 
 FORMAT = "behalf.sh/export/v1"
-FORMAT_FAMILY = "behalf.sh/export/"
 HEAD_TYPE = "application/vnd.behalf.chain-head+json"
 # behalf ignores members that it does not know, so the evidence of a login can travel in the header.
 LOGINS_MEMBER = "counterfoil_logins"
@@ -37,13 +36,7 @@ _LEAF_END = re.compile(
 _LEAF_END_BYTES = 239
 _SPACE = re.compile(r"[ \t\r\n]*")
 _KINDS = {str: "a string", int: "an unsigned integer", list: "a list"}
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
-
-
-_SKIP = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=str, parse_float=str)
+_SKIP = json.JSONDecoder(parse_constant=jsonio.refuse_constant, parse_int=str, parse_float=str)
 
 
 class Header(NamedTuple):

@@ -7,12 +7,12 @@ import msgspec
 from counterfoil.evidence.bundle.format import CheckpointLine, HeadLine, LeafLine, LinesDigest, from_hex
 from counterfoil.evidence.chain import entry_hash
 from counterfoil.evidence.keys import PublicKey
-from counterfoil.evidence.lines import NumberedLine
+from counterfoil.evidence.lines import LineFile, NumberedLine
 from counterfoil.evidence.log import merkle
 from counterfoil.evidence.log.notes import LOG_KEY, Cosignature, Note, VerifierKey, parse_note
 from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report
 from counterfoil.model.entries import HOME_STREAM, Entry, decode_entry, encode
-from counterfoil.model.errors import IllegalEntry
+from counterfoil.model.errors import BadInput, IllegalEntry
 
 UNDECODABLE = (ValueError, msgspec.DecodeError, RecursionError)
 
@@ -112,3 +112,9 @@ class Frame:
         )
         if self.head is not None and not explained and self.head.lines != self._digest.hex():
             self.find(Fault.HEAD, "the lines are not those that were signed, as when a tool reformats JSON")
+
+
+def damaged_header(file: LineFile, cause: Exception) -> BadInput:
+    return BadInput(
+        f"{file.path}, line {file.first.number}: the header is damaged ({cause}). Get another copy."
+    )

@@ -12,13 +12,12 @@ from counterfoil.evidence.bundle.format import (
     PeriodHeaderLine,
     RunLine,
 )
-from counterfoil.evidence.bundle.framing import UNDECODABLE, Frame
+from counterfoil.evidence.bundle.framing import UNDECODABLE, Frame, damaged_header
 from counterfoil.evidence.bundle.reader import BundleReader, Sinks
 from counterfoil.evidence.lines import LineFile, NumberedLine
 from counterfoil.evidence.log.notes import VerifierKey
 from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report, Source
 from counterfoil.model.entries import Entry, RunAnchored
-from counterfoil.model.errors import BadInput
 
 _decode_line = msgspec.json.Decoder(CheckpointLine | LeafLine | RunLine | HeadLine).decode
 
@@ -46,9 +45,7 @@ def check_period(file: LineFile, witnesses: Iterable[VerifierKey]) -> Report:
     try:
         reader = _PeriodReader(file.first, witnesses)
     except UNDECODABLE as cause:
-        raise BadInput(
-            f"{file.path}, line {file.first.number}: the header is damaged ({cause}). Get another copy."
-        ) from cause
+        raise damaged_header(file, cause) from cause
     return reader.read(file.lines())
 
 

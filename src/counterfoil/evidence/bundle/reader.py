@@ -17,7 +17,7 @@ from counterfoil.evidence.bundle.format import (
     PayloadLine,
     from_hex,
 )
-from counterfoil.evidence.bundle.framing import UNDECODABLE, Frame
+from counterfoil.evidence.bundle.framing import UNDECODABLE, Frame, damaged_header
 from counterfoil.evidence.chain import Checkpoint, SealedEntry
 from counterfoil.evidence.lines import LineFile, NumberedLine
 from counterfoil.evidence.log.notes import VerifierKey
@@ -25,7 +25,6 @@ from counterfoil.evidence.report import Fault, Report, Source
 from counterfoil.evidence.salting import Salted
 from counterfoil.evidence.verifier import RunChecker
 from counterfoil.model.entries import Entry, RunAnchored
-from counterfoil.model.errors import BadInput
 from counterfoil.model.state import Run
 
 _decode_line = msgspec.json.Decoder(PayloadLine | EntryLine | CheckpointLine | LeafLine | HeadLine).decode
@@ -50,9 +49,7 @@ def check_bundle(
     try:
         reader = BundleReader(file.first, report, witnesses, sinks or Sinks())
     except UNDECODABLE as cause:
-        raise BadInput(
-            f"{file.path}, line {file.first.number}: the header is damaged ({cause}). Get another copy."
-        ) from cause
+        raise damaged_header(file, cause) from cause
     for line in file.lines():
         reader.read(line)
     run = reader.finish()
