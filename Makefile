@@ -1,5 +1,7 @@
 PYTHON ?= python3
-NPM_PACKAGES := @anthropic-ai/claude-code@2.1.358 oidc-provider@8.8.1
+NPM_PACKAGES := @anthropic-ai/claude-code@2.1.358 oidc-provider@8.8.1 \
+	@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+PEERS := dbos==3.9.0 langgraph==1.3.6 langgraph-checkpoint-sqlite==3.1.2 fastmcp==4.2.10 mcp==2.4.1
 BIN := .venv/bin
 
 .PHONY: demo test lint clients faults bench lock clean
@@ -16,14 +18,14 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# The real agent client and OIDC provider that some tests drive. It needs npm.
+# The real agent client, MCP servers and OIDC provider that some tests drive. It needs npm.
 clients:
 	npm install --prefix .tools --no-audit --no-fund --no-package-lock $(NPM_PACKAGES)
 
 faults: .venv/.development
-	COUNTERFOIL_TEST_KILLS=500 $(BIN)/pytest -q -n 2 tests/supervisor/test_kills.py
+	COUNTERFOIL_TEST_KILLS=500 $(BIN)/pytest -q -n 2 tests/supervisor/test_kills.py tests/crashes
 
-bench: .venv/.development
+bench: .venv/.development .tools/peers/.installed
 	$(BIN)/python -m benchmarks
 
 lock: .venv/.development
@@ -43,4 +45,10 @@ $(BIN)/python:
 
 .venv/.development: .venv/.product
 	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
+
+# What the benchmarks compare with, in an environment of its own.
+.tools/peers/.installed:
+	$(PYTHON) -m venv .tools/peers
+	.tools/peers/bin/pip install -q $(PEERS)
 	touch $@

@@ -2,9 +2,17 @@
 
 import sys
 
-from benchmarks import disk, gateway, hooks, verify
+from benchmarks import disk, effects, gateway, hooks, proxy, verify
 
-BENCHMARKS = {"gateway": gateway.main, "hooks": hooks.main, "disk": disk.main, "verify": verify.main}
+BENCHMARKS = {
+    "gateway": gateway.main,
+    "hooks": hooks.main,
+    "disk": disk.main,
+    "verify": verify.main,
+    "effects": effects.main,
+    "resume": effects.resume,
+    "proxy": proxy.main,
+}
 
 if __name__ == "__main__":
     results = [BENCHMARKS[name]() for name in sys.argv[1:] or BENCHMARKS]

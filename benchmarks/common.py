@@ -11,6 +11,14 @@ from pathlib import Path
 from tests.support.requirements import PROJECT
 from tests.support.shell import Shell
 
+PEERS_PYTHON = PROJECT / ".tools/peers/bin/python"
+
+
+def has_peers(what: str) -> bool:
+    if not PEERS_PYTHON.exists():
+        print(f"{what}: not measured, because the peers are not installed. `make bench` installs them.")
+    return PEERS_PYTHON.exists()
+
 
 @contextmanager
 def scratch_shell(model_address: str) -> Iterator[Shell]:

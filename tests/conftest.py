@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from counterfoil.journal.sqlite import SqliteStore
+from tests.support.ledger import Ledger
 from tests.support.model import ScriptedModel
 from tests.support.proxy import Proxy
 from tests.support.shell import Shell
@@ -37,3 +38,8 @@ def bench(shell):
     shell.home.mkdir(exist_ok=True)
     with closing(SqliteStore(shell.home / "journal.db")) as store:
         yield Workbench(store, shell.home / "leases")
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path / "ledger")

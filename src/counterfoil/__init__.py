@@ -3,7 +3,48 @@
 The names in `__all__` are the whole public Python API. Every other module is private.
 """
 
-from counterfoil.model.errors import Error
+import importlib
+from typing import TYPE_CHECKING
+
+from counterfoil.model.errors import Error, NotSent
+
+if TYPE_CHECKING:
+    from counterfoil.capture.api.opening import UnfinishedRun, open_run, unfinished_runs
+    from counterfoil.capture.api.runs import AsyncRun, Run
+    from counterfoil.capture.api.tools import tool
 
 __version__ = "0.1.0"
-__all__ = ["Error", "__version__"]
+__all__ = [
+    "AsyncRun",
+    "Error",
+    "NotSent",
+    "Run",
+    "UnfinishedRun",
+    "__version__",
+    "open_run",
+    "tool",
+    "unfinished_runs",
+]
+
+# Loaded on first use, so that the command line does not pay for them.
+_MODULES = {
+    "AsyncRun": "runs",
+    "Run": "runs",
+    "UnfinishedRun": "opening",
+    "open_run": "opening",
+    "tool": "tools",
+    "unfinished_runs": "opening",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'counterfoil' has no attribute {name!r}")
+        value = globals()[name] = getattr(
+            importlib.import_module(f"counterfoil.capture.api.{_MODULES[name]}"), name
+        )
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ def staged(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
             draft.replace(path)
         else:
             os.link(draft, path)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -46,7 +47,15 @@ def write_private(path: Path, data: bytes) -> None:
         ) from cause
 
 
-def _sync_folder(folder: Path) -> None:
+def rewrite(path: Path, data: bytes) -> None:
+    """Replace someone else's file whole, keeping its permissions and any link to it."""
+    target = path.resolve()
+    mode = stat.S_IMODE(target.stat().st_mode)
+    write_private(target, data)
+    target.chmod(mode)
+
+
+def sync_folder(folder: Path) -> None:
     if sys.platform == "win32":
         return
     descriptor = os.open(folder, os.O_RDONLY)

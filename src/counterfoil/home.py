@@ -1,10 +1,12 @@
 """Where one user's journal, key and leases live."""
 
+import contextlib
 import errno
 import os
 from pathlib import Path
 from typing import NamedTuple
 
+from counterfoil import files
 from counterfoil.model.errors import BadInput, StoreError, StoreFull, StoreReadOnly
 
 # Ignoring these would put a team's record in the wrong place without a word.
@@ -33,6 +35,10 @@ class Home(NamedTuple):
     @property
     def key_file(self) -> Path:
         return self.path / "signing.key"
+
+    @property
+    def originals_key_file(self) -> Path:
+        return self.path / "originals.key"
 
     @property
     def leases(self) -> Path:
@@ -81,7 +87,11 @@ class Home(NamedTuple):
 
     def create(self) -> None:
         try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.path.is_dir():
+                self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # Or a power cut could take the whole home, with the intents in it.
+                with contextlib.suppress(OSError):
+                    files.sync_folder(self.path.parent)
             self.leases.mkdir(mode=0o700, exist_ok=True)
         except OSError as cause:
             raise write_failure(self.path, cause) from cause

@@ -199,4 +199,20 @@ print(*sys.modules)
 
 
 def test_the_public_api_is_small():
-    assert counterfoil.__all__ == ["Error", "__version__"]
+    assert counterfoil.__all__ == [
+        "AsyncRun",
+        "Error",
+        "NotSent",
+        "Run",
+        "UnfinishedRun",
+        "__version__",
+        "open_run",
+        "tool",
+        "unfinished_runs",
+    ]
+    manual = (PROJECT / "docs/python.md").read_text()
+    methods = [
+        [name for name in dir(handle) if name[0] != "_"] for handle in (counterfoil.Run, counterfoil.AsyncRun)
+    ]
+    assert methods[0] == methods[1]
+    assert [name for name in (*counterfoil.__all__, *methods[0]) if name not in manual] == []

@@ -81,8 +81,8 @@ def test_a_budget_stop_holds_for_cheaper_calls_until_it_is_raised(bench):
     assert isinstance(bench.gate.admit(lease, bench.model_call(tokens=10**6)), Refused)
     assert isinstance(bench.gate.admit(lease, bench.model_call()), Refused)
     with pytest.raises(BadInput, match="already"):
-        bench.attempts.raise_budget(lease.run, 10**8, "me")
-    bench.attempts.raise_budget(lease.run, 10**9, "me")
+        bench.interventions.raise_budget(lease.run, 10**8, "me")
+    bench.interventions.raise_budget(lease.run, 10**9, "me")
     assert isinstance(bench.gate.admit(lease, bench.model_call()), Admitted)
 
 

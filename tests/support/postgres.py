@@ -33,6 +33,9 @@ class _Transaction(SqlTransaction):
             *self.execute("SELECT spent, reserved FROM accounts WHERE id = ? FOR UPDATE", (account,))[0]
         )
 
+    def lock_key(self, key):
+        self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (key,))
+
     def next_position(self):
         return self.execute("SELECT nextval('positions')")[0][0]
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,18 @@ def oidc_provider_package():
 def claude_program():
     require(CLAUDE_PROGRAM.exists(), "Claude Code is not installed; `make clients` installs it")
     return CLAUDE_PROGRAM
+
+
+def reference_server(name):
+    """The command of one of MCP's reference servers."""
+    script = PROJECT / f".tools/node_modules/@modelcontextprotocol/server-{name}/dist/index.js"
+    require(
+        script.exists() and shutil.which("node"),
+        f"server-{name} is not installed; `make clients` installs it",
+    )
+    return [shutil.which("node"), str(script)]
+
+
+def c_compiler():
+    require(sys.platform == "linux" and shutil.which("cc"), "the simulated disk needs Linux and a C compiler")
+    return shutil.which("cc")

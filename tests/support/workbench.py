@@ -9,9 +9,11 @@ from counterfoil.evidence.authority.scopes import ArgumentLimit
 from counterfoil.evidence.keys import SigningKey
 from counterfoil.gate.attempts import Attempts
 from counterfoil.gate.gate import Gate
+from counterfoil.gate.interventions import Interventions
 from counterfoil.gate.requests import Metering, ModelAsk, Outcome, StartRun, StepRequest
 from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import FileLeases
+from counterfoil.journal.originals import Originals
 from counterfoil.masking import Masker
 from counterfoil.model.content import Content, text_content
 from counterfoil.model.entries import AttemptStarted, RunStarted
@@ -34,8 +36,9 @@ class Workbench:
     def __init__(self, store, leases_folder, seed=0, key=KEY):
         leases_folder.mkdir(parents=True, exist_ok=True)
         self.store, self.leases = store, FileLeases(leases_folder)
-        self.journal = Journal(store, key, Masker(), fixed_ambient(seed))
-        self.gate, self.attempts = Gate(self.journal), Attempts(self.journal, self.leases)
+        self.journal = Journal(store, key, Masker(), Originals(lambda: bytes(32)), fixed_ambient(seed))
+        self.gate, self.attempts = Gate(self.journal, self.leases), Attempts(self.journal, self.leases)
+        self.interventions = Interventions(self.journal, self.leases)
 
     def start(self, budget=None, name=None, interactive=False, grant=None):
         attempt = AttemptStarted(budget=budget, gateway=True, interactive=interactive)

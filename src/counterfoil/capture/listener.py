@@ -1,4 +1,4 @@
-"""The run's loopback server. A request is carried through to its record even if its client leaves."""
+"""A loopback server, and one run's routes on it. A request reaches its record even if its client leaves."""
 
 import asyncio
 import logging
@@ -80,20 +80,27 @@ class Exchange:
 Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
 
 
+class LoopbackServer:
+    def __init__(self, handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]) -> None:
+        server = web.Server(handle, handler_cancellation=True, access_log=None, logger=_SILENT)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+
+    async def start(self, port: int = 0) -> str:
+        """Returns the server's address."""
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=_BACKLOG).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+
 class Listener:
     def __init__(self, recorder: Recorder) -> None:
         self.routes: dict[str, Handler] = {}
         self._recorder = recorder
         self._exchanges: dict[asyncio.Task[web.StreamResponse], Exchange] = {}
         self._closing = False
-        server = web.Server(self._handle, handler_cancellation=True, access_log=None, logger=_SILENT)
-        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
-
-    async def start(self) -> str:
-        """Returns the server's address."""
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=_BACKLOG).start()
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def wait_until_idle(self) -> None:
         if self._exchanges:
@@ -105,9 +112,8 @@ class Listener:
             for exchange in self._exchanges.values():
                 exchange.hang_up(run_is_ending=True)
             await asyncio.wait(list(self._exchanges), timeout=0.05)
-        await self._runner.cleanup()
 
-    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         handler = self.routes.get(request.rel_url.raw_path.partition("/")[2].partition("/")[0])
         if handler is None or self._closing:
             return web.Response(status=403, text="This server belongs to one run of Counterfoil.\n")

@@ -2,17 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from counterfoil.gate.attempts import Attempts
-from counterfoil.gate.gate import Gate
 from counterfoil.gate.requests import Decision, Lease, Outcome, Refused, StepRequest
-from counterfoil.journal.journal import Journal
 from counterfoil.model.content import Contents
-from counterfoil.model.entries import Noted, StopReason
+from counterfoil.model.entries import Noted, PlanStated, StopReason
 from counterfoil.model.errors import Error
 from counterfoil.model.record import Facts
+from counterfoil.model.state import Run
+from counterfoil.records.writing import OpenHome
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -22,15 +21,22 @@ class Recorder:
     """After one failure to record, it admits nothing more and asks for the run to be ended."""
 
     def __init__(
-        self, journal: Journal, attempts: Attempts, lease: Lease, tell: Callable[[str], None]
+        self,
+        opened: OpenHome,
+        lease: Lease,
+        tell: Callable[[str], None],
+        shared_thread: Executor | None = None,
     ) -> None:
-        self.lease, self.masker, self.ambient = lease, journal.masker, journal.ambient
+        """With `shared_thread` every commit goes there, since other runs use the same event loop."""
+        self.lease, self.masker, self.ambient = lease, opened.journal.masker, opened.journal.ambient
         self.failure: Error | None = None
+        self.stopped_by: Refused | None = None
         self.failed = asyncio.Event()
         self.gate_stopped = asyncio.Event()
-        self._gate, self._attempts, self._tell = Gate(journal), attempts, tell
+        self._gate, self._attempts, self._tell = opened.gate, opened.attempts, tell
+        self._journal, self._alone = opened.journal, shared_thread is None
         self._told: set[str] = set()
-        self._thread = ThreadPoolExecutor(1, "journal")
+        self._thread = shared_thread or ThreadPoolExecutor(1, "journal")
         # How many requests are being served. The listener keeps it.
         self.requests_open = 0
 
@@ -51,6 +57,7 @@ class Recorder:
             raise self.failure
         decision = await self._commit(self._gate.admit, self.lease, request)
         if isinstance(decision, Refused) and decision.stop is not None:
+            self.stopped_by = decision
             self.gate_stopped.set()
         return decision
 
@@ -67,7 +74,7 @@ class Recorder:
         await self._commit(self._gate.note, self.lease, origin, Noted(code, facts), step)
 
     async def state_plan(self, origin: str, source: str, step: int, contents: Contents) -> None:
-        await self._commit(self._gate.state_plan, self.lease, origin, source, step, contents)
+        await self._commit(self._gate.state, self.lease, origin, PlanStated(source), contents, step)
 
     async def stop(self, reason: StopReason) -> None:
         await self._commit(self._attempts.stop, self.lease, reason)
@@ -75,18 +82,19 @@ class Recorder:
     async def recover_abandoned(self) -> None:
         await self._commit(self._attempts.recover_abandoned)
 
-    async def is_stopped(self) -> bool:
-        return await self._commit(self._attempts.is_stopped, self.lease)
+    async def current(self) -> Run:
+        return await self._commit(self._journal.current, self.lease.run)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        if self._alone:
+            self._thread.shutdown()
 
     async def _commit(
         self, call: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
     ) -> _Result:
         try:
             # With no other request to keep flowing, the trip to the thread would only add to this one's wait.
-            if self.requests_open <= 1:
+            if self._alone and self.requests_open <= 1:
                 return call(*args, **kwargs)
             return await asyncio.wrap_future(self._thread.submit(call, *args, **kwargs))
         except Error as failure:

@@ -1,27 +1,27 @@
-"""The whole of `counterfoil run`: check, open the run, supervise it, close it, export it."""
+"""One attempt of `counterfoil run` or `resume`: check, open the run, supervise it, close it, export it."""
 
 import asyncio
-import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from counterfoil import jsonio
-from counterfoil.capture.drivers.driver import Driver, Invocation
+from counterfoil.capture import enclosing
+from counterfoil.capture.drivers.driver import Driver
 from counterfoil.capture.drivers.selection import select_driver
 from counterfoil.capture.gateway.destinations import Destination
-from counterfoil.capture.gateway.gateway import is_gateway
 from counterfoil.capture.process.agent_process import AgentProcess, own_module
 from counterfoil.capture.recorder import Recorder
-from counterfoil.capture.supervisor import AgentExit, Limits, Supervisor
+from counterfoil.capture.run_options import RunOptions
+from counterfoil.capture.supervisor import AgentExit, Supervisor
 from counterfoil.evidence.authority import scopes
 from counterfoil.evidence.authority.issuing import Grant
 from counterfoil.gate.requests import Lease, StartRun
 from counterfoil.home import Home, write_failure
-from counterfoil.model.content import Content
+from counterfoil.model.content import Content, text_content
 from counterfoil.model.entries import AttemptStarted, RunStarted
-from counterfoil.model.errors import CannotSupervise, Error
+from counterfoil.model.errors import CannotSupervise, Error, RunBusy
 from counterfoil.model.state import Run
 from counterfoil.prices.book import PriceBook
 from counterfoil.records import witnessing
@@ -30,17 +30,6 @@ from counterfoil.records.writing import OpenHome, open_for_writing
 
 EXIT_STOPPED = 124
 EXIT_OUR_FAILURE = 125
-_RUN_ID = re.compile("[0-9a-f]{32}")
-
-
-class RunOptions(NamedTuple):
-    invocation: Invocation
-    limits: Limits
-    name: str | None = None
-    driver: str | None = None
-    prices_file: Path | None = None
-    export: Path | None = None
-    grant: Grant | None = None
 
 
 class Ending(NamedTuple):
@@ -93,8 +82,8 @@ async def _run(
     destinations = driver.destinations() if options.invocation.gateway else {}
     agent = AgentProcess(opened.journal.ambient.new_id())
     try:
-        lease = opened.attempts.start(_start_request(options, driver, destinations))
-        recorder = Recorder(opened.journal, opened.attempts, lease, tell)
+        lease = _open_attempt(opened, options, _start_request(options, driver, destinations))
+        recorder = Recorder(opened, lease, tell)
         export = [str(options.export.absolute())] if options.export else []
         if_orphaned = own_module("counterfoil.capture.aftermath", lease.run, str(scratch), *export)
         supervisor = Supervisor(recorder, driver, agent, options.limits)
@@ -110,6 +99,19 @@ async def _run(
     return ending
 
 
+def _open_attempt(opened: OpenHome, options: RunOptions, request: StartRun) -> Lease:
+    if (continuing := options.continuing) is None:
+        return opened.attempts.start(request)
+    lease, _ = opened.attempts.resume(
+        continuing.run, request, lambda run: len(run.attempts) == continuing.attempts
+    )
+    if lease is None:
+        raise RunBusy(
+            f"Someone else has just resumed or cancelled run {continuing.run[:8]}. `counterfoil show` has more."
+        )
+    return lease
+
+
 def _require_enforceable(grant: Grant, driver: Driver) -> None:
     chain = grant.judged()
     if not driver.hooked and any(scopes.limits_tools(judged.grants) for judged in chain):
@@ -123,15 +125,27 @@ def _require_enforceable(grant: Grant, driver: Driver) -> None:
 
 def _start_request(options: RunOptions, driver: Driver, destinations: dict[str, Destination]) -> StartRun:
     invocation = options.invocation
-    parent = invocation.environment.get("COUNTERFOIL_RUN", "")
-    command = {"argv": list(invocation.argv), "folder": str(invocation.folder)}
+    correction = options.continuing and options.continuing.correction
+    command = {
+        "argv": list(invocation.argv),
+        "folder": str(invocation.folder),
+        "driver": options.driver,
+        "prices": options.prices_file and str(options.prices_file.absolute()),
+        "grant": invocation.environment.get(enclosing.GRANT_VARIABLE),
+    }
     agent = Path(invocation.argv[0]).name if driver.name == Driver.name else driver.name
     return StartRun(
-        RunStarted(agent, options.name, parent if _RUN_ID.fullmatch(parent) else None),
+        RunStarted(agent, options.name, enclosing.run_id(invocation.environment)),
         AttemptStarted(*options.limits, invocation.gateway, driver.hooked, driver.interactive),
-        {"command": Content(jsonio.dumps(command))},
+        {
+            "command": Content(
+                jsonio.dumps({name: value for name, value in command.items() if value}), needed=True
+            )
+        },
         options.grant,
-        behind_parent=bool(destinations) and all(is_gateway(each.address) for each in destinations.values()),
+        attempt_contents={"correction": text_content(correction, needed=True)} if correction else {},
+        behind_parent=bool(destinations)
+        and all(enclosing.is_gateway(each.address) for each in destinations.values()),
     )
 
 

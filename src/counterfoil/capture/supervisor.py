@@ -13,10 +13,11 @@ from counterfoil.capture.gateway import gateway
 from counterfoil.capture.gateway.context import Context
 from counterfoil.capture.gateway.destinations import Destination
 from counterfoil.capture.gateway.upstream import Upstream
-from counterfoil.capture.listener import Listener
+from counterfoil.capture.listener import Listener, LoopbackServer
 from counterfoil.capture.process import terminal
 from counterfoil.capture.process.agent_process import AgentProcess, CannotStart, Command
 from counterfoil.capture.recorder import Recorder
+from counterfoil.capture.run_options import Limits
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.model.entries import Aggregate, StopReason
 from counterfoil.model.errors import Error
@@ -28,12 +29,8 @@ END_GRACE_S = 3.0
 # After a budget stop: for replies that are paid for to arrive, and then for the agent to exit by itself.
 PAID_CALLS_GRACE_S = 60.0
 EXIT_GRACE_S = 3.0
+CANCELLATION_POLL_S = 0.25
 _EXIT_BY_INTERRUPT = 128 + signal.SIGINT
-
-
-class Limits(NamedTuple):
-    budget: int | None = None
-    timeout_ms: int | None = None
 
 
 class AgentExit(NamedTuple):
@@ -46,6 +43,7 @@ class Supervisor:
     def __init__(self, recorder: Recorder, driver: Driver, agent: AgentProcess, limits: Limits) -> None:
         self._recorder, self._driver, self._agent, self._limits = recorder, driver, agent, limits
         self._listener = Listener(recorder)
+        self._server = LoopbackServer(self._listener.handle)
         self._upstream = Upstream(driver.environment)
         self._trail = ToolTrail(recorder, hooks_expected=driver.hooked)
         self._signalled: asyncio.Future[StopReason] = asyncio.get_running_loop().create_future()
@@ -84,8 +82,12 @@ class Supervisor:
         self, destinations: dict[str, Destination], prices: PriceBook, scratch: Path
     ) -> Command:
         recorder, driver = self._recorder, self._driver
-        address = await self._listener.start()
+        address = await self._server.start()
         variables: dict[str, str] = {}
+        if driver.chosen_session is not None:
+            await recorder.note(
+                Origin.SUPERVISOR, NoteCode.SESSION_STARTED, {"session": driver.chosen_session}
+            )
         if destinations:
             # The price table loads while the agent does.
             ready = asyncio.get_running_loop().run_in_executor(None, prices.warm_up)
@@ -93,6 +95,7 @@ class Supervisor:
                 recorder, self._upstream, prices, ready, driver, self._trail, driver.invocation.has_budget
             )
             front_door = gateway.Gateway(context, destinations)
+            recorder.masker.learn(front_door.token, "gateway-token")
             self._listener.routes[gateway.ROUTE] = front_door.serve
             variables = front_door.variables(address)
         return driver.launch(
@@ -105,6 +108,7 @@ class Supervisor:
             timeout,
             asyncio.create_task(self._recorder.failed.wait()),
             asyncio.create_task(self._gate_stop()),
+            asyncio.create_task(self._cancellation()),
         ]
         endings: list[asyncio.Future[Any]] = [self._agent.exited, self._signalled]
         await asyncio.wait(endings + watches, return_when=asyncio.FIRST_COMPLETED)
@@ -133,6 +137,12 @@ class Supervisor:
         aggregate = Aggregate("ms", round((time.monotonic() - started) * 1000), limit_ms, "run")
         return StopReason(StopKind.TIME, "timeout", retryable=True, aggregate=aggregate)
 
+    async def _cancellation(self) -> None:
+        """Returns once someone has cancelled the run. The gate has been refusing since they did."""
+        with contextlib.suppress(Error):
+            while (await self._recorder.current()).cancellation is None:
+                await asyncio.sleep(CANCELLATION_POLL_S)
+
     async def _gate_stop(self) -> None:
         """Returns when a stop by the gate should end the agent. An interactive session stays open."""
         if self._driver.interactive:
@@ -145,11 +155,12 @@ class Supervisor:
                     await asyncio.wait_for(self._listener.wait_until_idle(), PAID_CALLS_GRACE_S)
                 await asyncio.sleep(EXIT_GRACE_S)
                 # Someone may have raised the budget meanwhile.
-                if await self._recorder.is_stopped():
+                if (await self._recorder.current()).stop is not None:
                     return
 
     async def _wind_down(self) -> None:
         await self._listener.close()
+        await self._server.close()
         await self._upstream.close()
         with contextlib.suppress(Error):
             await self._driver.finish()

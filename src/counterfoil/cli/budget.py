@@ -28,7 +28,7 @@ def raise_(reference: str, limit: int, as_json: bool) -> None:
     Example:
       counterfoil budget raise last 5.00
     """
-    from counterfoil.records.budgets import raise_budget
+    from counterfoil.records.interventions import raise_budget
 
     run = raise_budget(Home.locate(), reference, limit)
     if as_json:

@@ -102,7 +102,13 @@ def _erase(selection: "Selection", reason: str | None, yes: bool, as_json: bool)
             for doomed in plan.doomed
         ]
         output.document(
-            {"erased": yes, "runs": runs, "still_running": [run.id for run in plan.live], "stays": view.STAYS}
+            {
+                "erased": yes,
+                "runs": runs,
+                "still_running": [run.id for run in plan.live],
+                "resumable": [run.id for run in plan.resumable],
+                "stays": view.STAYS,
+            }
         )
     if count:
         output.notice(
@@ -112,4 +118,6 @@ def _erase(selection: "Selection", reason: str | None, yes: bool, as_json: bool)
         output.notice(
             f"Run {run.id[:8]} is still running, so it was left alone. Run this again once it has ended."
         )
+    for run in plan.resumable:
+        output.notice(f"Run {run.id[:8]} can still resume, so it was left alone. Finish it, or cancel it.")
     return output.EXIT_CHECK_FAILED if plan.live else 0

@@ -7,7 +7,23 @@ import sys
 import click
 
 import counterfoil
-from counterfoil.cli import budget, demo, erase, evidence, grants, keys, log, login, output, run, runs, verify
+from counterfoil.cli import (
+    budget,
+    demo,
+    drill,
+    erase,
+    evidence,
+    grants,
+    interventions,
+    keys,
+    log,
+    login,
+    mcp,
+    output,
+    run,
+    runs,
+    verify,
+)
 from counterfoil.model.errors import Error
 
 EXIT_INTERRUPTED = 130
@@ -28,6 +44,7 @@ def commands() -> None:
 
 for _command in (
     *(run.run, runs.runs, runs.show, budget.budget, demo.demo),
+    *(run.resume, interventions.cancel, interventions.resolve, mcp.mcp, mcp.wrap, drill.drill),
     *(evidence.export, evidence.import_, evidence.vectors, verify.verify, keys.key, log.log, log.witness),
     *(grants.grant, grants.delegate, grants.inspect, grants.revoke, grants.why, login.login, login.logout),
     *(erase.erase, erase.retention),

@@ -1,24 +1,45 @@
-"""`counterfoil run`."""
+"""`counterfoil run` and `counterfoil resume`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from counterfoil.cli import output, values
+from counterfoil.home import Home
 from counterfoil.model.errors import Error
+
+if TYPE_CHECKING:
+    from counterfoil.capture.run_options import RunOptions
+
+RETRIES_MAX = 1000
+
+_timeout_option = click.option(
+    "--timeout", type=values.milliseconds, metavar="TIME", help="End the agent after 90s, 30m, 2h…"
+)
+_retries_option = click.option(
+    "--retries",
+    type=click.IntRange(0, RETRIES_MAX),
+    default=0,
+    metavar="N",
+    help="Resume a failed agent up to N times.",
+)
+_export_option = click.option(
+    "--export", type=values.FILE, metavar="FILE", help="Write the run's bundle here, however it ends."
+)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--budget", type=values.dollars, metavar="USD", help="The most that model calls may cost.")
-@click.option("--timeout", type=values.milliseconds, metavar="TIME", help="End the agent after 90s, 30m, 2h…")
+@_timeout_option
+@_retries_option
 @click.option(
     "--grant", type=values.FILE, envvar="COUNTERFOIL_GRANT", metavar="FILE", help="Act under this grant."
 )
 @click.option("--name", metavar="NAME", help="A label to find the run by.")
-@click.option(
-    "--export", type=values.FILE, metavar="FILE", help="Write the run's bundle here, however it ends."
-)
+@_export_option
 @click.option("--prices", type=values.FILE, metavar="FILE", help="Your own model prices, as shown above.")
 @click.option(
     "--driver", type=click.Choice(["claude-code", "command"]), help="For an agent behind a wrapper script."
@@ -30,6 +51,7 @@ def run(
     command: tuple[str, ...],
     budget: int | None,
     timeout: int | None,
+    retries: int,
     grant: Path | None,
     name: str | None,
     export: Path | None,
@@ -58,16 +80,11 @@ def run(
         raise click.UsageError(
             "--budget needs the gateway, which meters model calls. Drop --no-gateway or --budget."
         )
-    if export == Path("-"):
-        raise click.UsageError("--export needs a file, because stdout is the agent's.")
     from counterfoil.capture.drivers.driver import Invocation
-    from counterfoil.capture.supervised_run import EXIT_OUR_FAILURE, RunOptions, run_supervised
-    from counterfoil.capture.supervisor import Limits
+    from counterfoil.capture.run_options import Limits, RunOptions
     from counterfoil.evidence.authority.issuing import read_grant
-    from counterfoil.home import Home
-    from counterfoil.views import farewell
 
-    try:
+    def options(home: Home) -> RunOptions:
         authority = read_grant(grant) if grant else None
         invocation = Invocation(
             argv=command,
@@ -78,8 +95,56 @@ def run(
             hooks=not no_hooks,
             on_terminal=os.isatty(0) and os.isatty(1),
         )
-        options = RunOptions(invocation, Limits(budget, timeout), name, driver, prices, export, authority)
-        ending = run_supervised(Home.locate(), options, output.notice)
+        return RunOptions(
+            invocation, Limits(budget, timeout), name, driver, prices, export, authority, retries
+        )
+
+    return _supervise(options, export)
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.option(
+    "--budget", type=values.dollars, metavar="USD", help="A new total, with what is spent counted in."
+)
+@click.option("--correction", metavar="TEXT", help="Tell the agent this, now and at each later resume.")
+@_timeout_option
+@_retries_option
+@_export_option
+def resume(
+    reference: str,
+    budget: int | None,
+    correction: str | None,
+    timeout: int | None,
+    retries: int,
+    export: Path | None,
+) -> int:
+    """Go on with a run that was interrupted, failed or reached a limit.
+
+    The agent goes on in its own session, and is told which calls are in doubt. It exits as `run` does.
+
+    \b
+    Example:
+      counterfoil resume last
+      counterfoil resume last --budget 5.00 --correction "refund 4.00, not 3.25"
+    """
+    from counterfoil.capture.resuming import Changes, options_to_resume
+    from counterfoil.capture.run_options import Limits
+
+    changes = Changes(Limits(budget, timeout), correction, export, retries)
+    return _supervise(lambda home: options_to_resume(home, reference, changes), export)
+
+
+def _supervise(options: Callable[[Home], "RunOptions"], export: Path | None) -> int:
+    if export == Path("-"):
+        raise click.UsageError("--export needs a file, because stdout is the agent's.")
+    from counterfoil.capture.retrying import run_with_retries
+    from counterfoil.capture.supervised_run import EXIT_OUR_FAILURE
+    from counterfoil.views import farewell
+
+    try:
+        home = Home.locate()
+        ending = run_with_retries(home, options(home), output.notice)
     except Error as error:
         output.problem(error)
         return EXIT_OUR_FAILURE

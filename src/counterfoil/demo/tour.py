@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from counterfoil.demo.model import scripted_model
 from counterfoil.model.errors import Error
 
 _INVOICE = "def total(price, discount):\n    return price + discount\n"
+_DESK = "python desk_agent.py counterfoil mcp -- python desk_server.py"
 # Left out, so that the demo can reach neither the user's provider nor their journal.
 _NOT_INHERITED = ("ANTHROPIC_", "OPENAI_", "COUNTERFOIL_")
 
@@ -31,7 +33,8 @@ class _Tour:
             "no_proxy": "*",
         }
         (folder / "invoice.py").write_text(_INVOICE)
-        shutil.copy(Path(__file__).with_name("agent.py"), folder)
+        for script in ("agent.py", "desk_agent.py", "desk_server.py"):
+            shutil.copy(Path(__file__).with_name(script), folder)
 
     def give(self) -> None:
         _heading("1. An agent fixes a failing test. Only its model is scripted.")
@@ -56,17 +59,54 @@ class _Tour:
         self._counterfoil("vectors desk")
         self._counterfoil("why desk/run_c71e.jsonl:31")
 
-        _heading("6. Content can be erased for good, and the record still verifies.")
+        _heading("6. A desk session goes through the MCP proxy. Neither the agent nor the server is changed.")
+        self._counterfoil(f"run --name desk -- {_DESK} monday.txt")
+        self._counterfoil("show desk:31")
+
+        _heading("7. The next time, kill -9 comes after the refund has gone out, and before its answer.")
+        self._crash(f"run --name crash -- {_DESK} tuesday.txt", self._folder / "tuesday.txt")
+        self._counterfoil("resume crash", expect=1)
+
+        _heading(
+            "8. The refund was held. A person checks the ledger, and the run goes on without a second one."
+        )
+        self._show_ledger("tuesday.txt")
+        result = shlex.quote('{"refund_id": "rf_5512"}')
+        self._counterfoil(f'resolve crash:31 --done --result {result} --reason "it is in the ledger"')
+        self._counterfoil("resume crash")
+        self._show_ledger("tuesday.txt")
+
+        _heading("9. Content can be erased for good, and the record still verifies.")
         self._counterfoil('erase loop --matching "discount" --reason "pricing rules are private" --yes')
         self._counterfoil("verify")
 
     def _counterfoil(self, typed: str, expect: int = 0) -> None:
-        _say(f"$ counterfoil {typed}")
-        words = [sys.executable if word == "python" else word for word in shlex.split(typed)]
-        command = [sys.executable, "-m", "counterfoil", *words]
-        code = subprocess.run(command, cwd=self._folder, env=self._environment, check=False).returncode
-        if code != expect:
+        if (code := self._start(typed).wait()) != expect:
             raise Error(f"The demo expected exit code {expect} from that command, and got {code}.")
+
+    def _crash(self, typed: str, ledger: Path) -> None:
+        stall = Path(f"{ledger}.stall")
+        stall.touch()
+        supervisor = self._start(typed)
+        while not ledger.exists() and supervisor.poll() is None:
+            time.sleep(0.01)
+        _say(f"$ kill -9 {supervisor.pid}")
+        supervisor.kill()
+        supervisor.wait()
+        stall.unlink()
+
+    def _show_ledger(self, name: str) -> None:
+        _say(f"$ cat {name}")
+        click.echo(refunds := (self._folder / name).read_text(), nl=False)
+        if len(refunds.splitlines()) != 1:
+            raise Error("The demo expected one refund in the ledger.")
+
+    def _start(self, typed: str) -> "subprocess.Popen[bytes]":
+        _say(f"$ counterfoil {typed}")
+        programs = {"python": [sys.executable], "counterfoil": [sys.executable, "-m", "counterfoil"]}
+        words = ["counterfoil", *shlex.split(typed)]
+        command = [part for word in words for part in programs.get(word, [word])]
+        return subprocess.Popen(command, cwd=self._folder, env=self._environment)
 
 
 def _say(line: str, *, bold: bool = False) -> None:

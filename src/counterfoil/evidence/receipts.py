@@ -16,8 +16,8 @@ from counterfoil.evidence.authority.tokens import holder_of
 from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.entries import ContentErased, PayloadRef, SignedReceipt, StepSettled
-from counterfoil.model.state import Step
-from counterfoil.model.vocabulary import Kind, Origin, StepStatus
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import RESOURCE_READ, Kind, Origin, StepCode, StepStatus
 
 PAYLOAD_TYPE = "application/vnd.behalf.receipt+json"
 ID_RANDOM_BYTES = 10
@@ -25,6 +25,10 @@ _CONVENTIONS_VERSION = "1.29.0"
 # No policy ranks calls, so each is unclassified, under the digest of an empty policy.
 _RISK_POLICY_DIGEST = hashlib.sha256().hexdigest()
 _KIND_BY_STATUS: dict[str, str] = {StepStatus.IN_DOUBT: "orphan_intent", StepStatus.DENIED: "denial"}
+
+_SURFACES: dict[str, str] = {Origin.HOOK: "claude-code-hook", Origin.PROXY: "mcp-proxy"}
+# Outcomes that no reply to this very call gave, so the receipt says where they came from.
+_NOT_SEEN_BY_US = (StepCode.REPLAYED, StepCode.RESOLVED, StepCode.SAME_EFFECT)
 
 
 class Issue(NamedTuple):
@@ -70,17 +74,31 @@ def facts_of_step(
     outcome["counterfoil"] = {"step": step.index, "status": settled.status}
     if settled.denied_by is not None:
         outcome["counterfoil"]["denied_by"] = settled.denied_by
+    if settled.code in _NOT_SEEN_BY_US:
+        outcome["counterfoil"] |= {"code": settled.code} | settled.facts
+    operation: JsonObject = {"name": opened.name, "outcome": outcome}
+    if (delivery := step.delivery) is not None and delivery.key is not None and not delivery.named:
+        operation["idempotency_key"] = delivery.key
     return Facts(
-        kind=_KIND_BY_STATUS.get(settled.status, "tool_call" if opened.kind == Kind.TOOL_CALL else "action"),
+        kind=_kind(step, settled),
         kind_ext=f"counterfoil:{step.origin}:{opened.kind}",
-        surface="claude-code-hook" if step.origin == Origin.HOOK else "cli",
-        operation={"name": opened.name, "outcome": outcome},
+        surface=_SURFACES.get(step.origin, "cli"),
+        operation=operation,
         intent_digest=step.intent_hash,
         step_key=opened.step_key,
         chain=chain,
         slots=[slot(role, ref.digest, ref.media) for role, ref in {**step.payloads, **results}.items()],
-        supersedes=step.status == StepStatus.IN_DOUBT,
+        supersedes=step.settled is not None,
     )
+
+
+def _kind(step: Step, settled: StepSettled) -> str:
+    if settled.status in _KIND_BY_STATUS:
+        return _KIND_BY_STATUS[settled.status]
+    # An answer from the record must not read as a second call.
+    if step.opened.kind != Kind.TOOL_CALL or settled.code == StepCode.REPLAYED:
+        return "action"
+    return "resource_read" if step.opened.name == RESOURCE_READ else "tool_call"
 
 
 def facts_of_erasure(erased: ContentErased) -> Facts:

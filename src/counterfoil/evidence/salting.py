@@ -7,6 +7,7 @@ from counterfoil.model.record import Record
 
 SALT_BYTES = 32
 _SALT_DOMAIN = b"counterfoil/salt/v1\n"
+_FINGERPRINT_DOMAIN = b"counterfoil/fingerprint/v1\n"
 _PAYLOAD_DOMAIN = b"counterfoil/payload/v1\n"
 
 
@@ -29,3 +30,8 @@ def salt_for(run_secret: bytes, unmasked: bytes) -> bytes:
     salt = hmac.new(run_secret, _SALT_DOMAIN, hashlib.sha256)
     salt.update(unmasked)
     return salt.digest()
+
+
+def fingerprint(secret: bytes, unmasked: bytes) -> str:
+    """Tells whether two values are equal, and tells nothing to anyone without the secret."""
+    return hmac.digest(secret, _FINGERPRINT_DOMAIN + unmasked, "sha256")[:16].hex()

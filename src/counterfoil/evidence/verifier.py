@@ -174,11 +174,8 @@ class RunChecker:
         # 10. The run's grant was presented by its holder, and each receipt's chain stands.
         envelope, faults = entry.envelope, []
         if isinstance(presented := entry.body, AuthorityPresented):
-            login = (
-                self._payloads.login(envelope.payloads["login"].digest)
-                if "login" in envelope.payloads
-                else None
-            )
+            ref = self.run.authority.login if self.run.authority else envelope.payloads.get("login")
+            login = self._payloads.login(ref.digest) if ref else None
             self._judge = ReceiptJudge.of_grant(presented.tokens, login)
             if not issuing.shows_possession(presented, self.run.id):
                 faults = ["the grant's holder did not sign for this run"]

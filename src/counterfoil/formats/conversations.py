@@ -14,7 +14,8 @@ from counterfoil.jsonio import JsonObject
 from counterfoil.model.content import Content, Contents
 from counterfoil.model.entries import Continuation
 from counterfoil.model.errors import IllegalEntry
-from counterfoil.model.state import Run, Step
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
 
 MESSAGES_REMEMBERED = 10_000
 # Clients move this marker to the newest message, which would break every shared prefix.

@@ -1,20 +1,22 @@
-"""The life of a run's attempts: start, stop, end, and recovery after a supervisor's death."""
+"""The life of a run's attempts: start, resume, stop, end, and recovery after their holder's death."""
 
 import contextlib
 import re
+from collections.abc import Callable
+from contextlib import ExitStack
 
 import msgspec
 
 from counterfoil.gate import authority
+from counterfoil.gate.effects import IN_DOUBT
 from counterfoil.gate.requests import Lease, StartRun
 from counterfoil.gate.steps import StepWriter
 from counterfoil.journal.appending import Appender
 from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import Leases
 from counterfoil.model import reducer
-from counterfoil.model.entries import AttemptEnded, BudgetSet, StopDecided, StopReason
-from counterfoil.model.errors import BadInput, RunNotFound
-from counterfoil.model.money import usd_display
+from counterfoil.model.entries import AttemptEnded, StopDecided, StopReason
+from counterfoil.model.errors import BadInput, CannotResume, RunBusy, RunNotFound
 from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StopKind
 
@@ -28,65 +30,83 @@ class Attempts:
         self._steps = StepWriter(journal)
 
     def start(self, request: StartRun) -> Lease:
-        started = msgspec.structs.replace(
-            request.run,
-            name=self._checked_name(request.run.name),
-            agent=self._journal.masker.identifier(request.run.agent),
-        )
-        draft = self._journal.draft_run(started.name)
-        lease = Lease(draft.id, 1)
-        payloads = self._journal.pack(lease.run, request.contents)
-        login = self._journal.pack(lease.run, authority.login_contents(request.grant))
-        self._leases.take(lease.run, lease.attempt)
-        try:
-            with self._journal.append(lease.run, draft) as commit:
-                commit.add(started, Origin.SUPERVISOR, payloads=payloads)
-                commit.add(request.attempt, Origin.SUPERVISOR, attempt=lease.attempt)
-                if request.grant is not None:
-                    presented = authority.present(
-                        commit, request, request.grant, self._journal.home.revoked(commit.reader)
-                    )
-                    commit.add(presented, Origin.SUPERVISOR, attempt=lease.attempt, payloads=login)
-        except BaseException:
-            self._leases.forget(lease.run, lease.attempt)
-            raise
+        lease = self._start(request, lambda commit: True)
+        assert lease is not None
         return lease
+
+    def start_under_key(self, request: StartRun, newest: str | None) -> Lease | None:
+        """Start a run, unless one newer than `newest` has meanwhile been started under its resume key."""
+        key = request.run.resume_key or ""
+
+        def is_first(commit: Appender) -> bool:
+            commit.lock_key(key)
+            return commit.reader.newest_under(key) == newest
+
+        return self._start(request, is_first)
+
+    def resume(
+        self, run_id: str, request: StartRun, wanted: Callable[[Run], bool]
+    ) -> tuple[Lease | None, Run]:
+        """Start a further attempt if the run, once any dead attempt is closed, is `wanted` and not cancelled."""
+        turn = self.checked_label(request.attempt.turn, "turn")
+        payloads = self._journal.pack(run_id, request.attempt_contents)
+        with ExitStack() as unless_committed:
+            with self._journal.append(run_id) as commit:
+                run = commit.run
+                if self.close_if_dead(commit):
+                    self._leases.forget(run_id, len(run.attempts))
+                if not wanted(run) or run.cancellation is not None:
+                    return None, run
+                require_resumable(run)
+                presented = authority.carry_over(commit, request)
+                lease = self._take(Lease(run_id, len(run.attempts) + 1), unless_committed)
+                started = msgspec.structs.replace(request.attempt, turn=turn)
+                commit.add(started, request.origin, attempt=lease.attempt, payloads=payloads)
+                if presented is not None:
+                    commit.add(presented, request.origin, attempt=lease.attempt)
+            unless_committed.pop_all()
+        return lease, run
 
     def stop(self, lease: Lease, reason: StopReason) -> None:
         """Have the gate refuse whatever comes next. A stop that is already final keeps its reason."""
         with self._journal.append(lease.run) as commit:
             run, attempt = commit.run, commit.run.open_attempt
-            if attempt is None:
+            if attempt is None or attempt.number != lease.attempt:
                 return
             paused = run.stop is not None and run.stop.kind == StopKind.BUDGET and attempt.started.interactive
             if run.stop is None or paused:
                 commit.add(StopDecided(reason), Origin.SUPERVISOR, attempt=lease.attempt)
 
-    def is_stopped(self, lease: Lease) -> bool:
-        with self._journal.append(lease.run) as commit:
-            return commit.run.stop is not None
-
     def end(self, lease: Lease, exit_code: int | None, *, interrupted_by_user: bool = False) -> Run:
-        """End the attempt and give up its lease. Steps that are still open are left in doubt."""
+        return self.end_as(lease, lambda run: by_exit_code(exit_code, interrupted_by_user), Origin.SUPERVISOR)
+
+    def end_as(self, lease: Lease, verdict: Callable[[Run], AttemptEnded], origin: str) -> Run:
+        """End the attempt and give up its lease. Open steps are left in doubt, and a stop overrules `verdict`."""
         try:
             with self._journal.append(lease.run) as commit:
-                if commit.run.open_attempt is not None:
-                    self._close(
-                        commit, _verdict(commit.run.stop, exit_code, interrupted_by_user), Origin.SUPERVISOR
-                    )
+                run = commit.run
+                if run.open_attempt is not None and run.open_attempt.number == lease.attempt:
+                    self._lose_open_steps(commit, origin)
+                    commit.add(_overruled(verdict(run), run), origin, attempt=lease.attempt)
         finally:
             self._leases.release(lease.run, lease.attempt)
         self._leases.forget(lease.run, lease.attempt)
-        return commit.run
+        return run
 
     def recover(self, run_id: str) -> None:
-        """Record the end of an attempt whose supervisor died. It does nothing to a live or ended one."""
+        """Record the end of an attempt whose holder died. It does nothing to a live or ended one."""
         with self._journal.append(run_id) as commit:
-            attempt = commit.run.open_attempt
-            if attempt is None or self._leases.is_held(run_id, attempt.number):
-                return
-            self._close(commit, reducer.death(commit.run), Origin.RECOVERY)
-        self._leases.forget(run_id, attempt.number)
+            closed = self.close_if_dead(commit)
+        if closed:
+            self._leases.forget(run_id, len(commit.run.attempts))
+
+    def close_if_dead(self, commit: Appender) -> bool:
+        run, attempt = commit.run, commit.run.open_attempt
+        if attempt is None or self._leases.is_held(run.id, attempt.number):
+            return False
+        self._lose_open_steps(commit, Origin.RECOVERY)
+        commit.add(reducer.death(run), Origin.RECOVERY, attempt=attempt.number)
+        return True
 
     def recover_abandoned(self) -> None:
         """A dead run's reservations would otherwise hold up the live runs that share its grant."""
@@ -94,53 +114,107 @@ class Attempts:
             with contextlib.suppress(RunNotFound):
                 self.recover(run_id)
 
-    def raise_budget(self, run_id: str, limit: int, by: str) -> Run:
-        with self._journal.append(run_id) as commit:
-            run, attempt = commit.run, commit.run.open_attempt
-            if attempt is None or not self._leases.is_held(run_id, attempt.number):
-                raise BadInput(f"Run {run_id[:8]} has ended. Start a new one with a higher --budget.")
-            if run.budget is None:
-                raise BadInput(
-                    f"Run {run_id[:8]} has no budget to raise. A run gets one from `run --budget`."
-                )
-            if limit <= run.budget:
-                raise BadInput(
-                    f"The budget is already {usd_display(run.budget)}. Give the new total, above that."
-                )
-            commit.add(
-                BudgetSet(limit, self._journal.masker.identifier(by)), Origin.PERSON, attempt=attempt.number
+    def checked_label(self, label: str | None, what: str) -> str | None:
+        """A run's name or a turn's, as it is stored."""
+        if label is None:
+            return None
+        if not label.strip() or len(label) > NAME_CHARACTERS_MAX or not label.isprintable():
+            raise BadInput(
+                f"A run's {what} must be 1 to {NAME_CHARACTERS_MAX} printable characters. Pick another."
             )
-            return run
+        if what == "name" and _RESERVED_NAME.fullmatch(label):
+            raise BadInput(
+                f"The name {label} would be read as the last run, or as a step of one. Pick another."
+            )
+        return self._journal.masker.mask(label.encode())[0].decode(errors="replace")
 
-    def _close(self, commit: Appender, ended: AttemptEnded, origin: str) -> None:
+    def _start(self, request: StartRun, may_start: Callable[[Appender], bool]) -> Lease | None:
+        started = msgspec.structs.replace(
+            request.run,
+            name=self.checked_label(request.run.name, "name"),
+            agent=self._journal.masker.identifier(request.run.agent),
+        )
+        attempt = msgspec.structs.replace(
+            request.attempt, turn=self.checked_label(request.attempt.turn, "turn")
+        )
+        draft = self._journal.draft_run(started.name)
+        payloads = self._journal.pack(draft.id, request.contents)
+        login = self._journal.pack(draft.id, authority.login_contents(request.grant))
+        with contextlib.suppress(_Overtaken), ExitStack() as unless_committed:
+            lease = self._take(Lease(draft.id, 1), unless_committed)
+            with self._journal.append(lease.run, draft) as commit:
+                if not may_start(commit):
+                    raise _Overtaken
+                commit.add(started, request.origin, payloads=payloads)
+                commit.add(attempt, request.origin, attempt=lease.attempt)
+                if request.grant is not None:
+                    presented = authority.present(
+                        commit, request, request.grant, self._journal.home.revoked(commit.reader)
+                    )
+                    commit.add(presented, request.origin, attempt=lease.attempt, payloads=login)
+            unless_committed.pop_all()
+            return lease
+        return None
+
+    def _take(self, lease: Lease, unless_committed: ExitStack) -> Lease:
+        self._leases.take(lease.run, lease.attempt)
+        unless_committed.callback(self._leases.release, lease.run, lease.attempt)
+        if lease.attempt == 1:
+            # A later attempt's file must stay, since another resumer may already be waiting to lock it.
+            unless_committed.callback(self._leases.forget, lease.run, lease.attempt)
+        return lease
+
+    def _lose_open_steps(self, commit: Appender, origin: str) -> None:
         for step in list(commit.run.open_steps.values()):
             self._steps.add_settled(commit, step, reducer.lost_outcome(step), origin, {})
-        commit.add(ended, origin, attempt=len(commit.run.attempts))
-
-    def _checked_name(self, name: str | None) -> str | None:
-        if name is None:
-            return None
-        if not name.strip() or len(name) > NAME_CHARACTERS_MAX or not name.isprintable():
-            raise BadInput(
-                f"A run's name must be 1 to {NAME_CHARACTERS_MAX} printable characters. Pick another."
-            )
-        if _RESERVED_NAME.fullmatch(name):
-            raise BadInput(
-                f"The name {name} would be read as the last run, or as a step of one. Pick another."
-            )
-        return self._journal.masker.mask(name.encode())[0].decode(errors="replace")
 
 
-def _verdict(stop: StopReason | None, exit_code: int | None, interrupted_by_user: bool) -> AttemptEnded:
-    if stop is not None:
-        status = RunStatus.FAILED if stop.kind == StopKind.FAULT else RunStatus.CANCELLED
-        disposition = (
-            Disposition.BLOCKED if stop.kind in (StopKind.BUDGET, StopKind.AUTHORITY) else Disposition.YIELDED
-        )
-        return AttemptEnded(status, disposition, stop, exit_code)
+class _Overtaken(Exception):
+    """Undoes the start of a run whose resume key another process has just taken."""
+
+
+def by_exit_code(exit_code: int | None, interrupted_by_user: bool = False) -> AttemptEnded:
     if interrupted_by_user:
         reason = StopReason(StopKind.CANCEL, "user_interrupt", retryable=True)
         return AttemptEnded(RunStatus.CANCELLED, Disposition.YIELDED, reason, exit_code)
     if exit_code == 0:
         return AttemptEnded(RunStatus.SUCCEEDED, Disposition.DONE, exit_code=exit_code)
     return AttemptEnded(RunStatus.FAILED, Disposition.YIELDED, exit_code=exit_code)
+
+
+def unless_in_doubt(ended: AttemptEnded, run: Run, *, any_turn: bool = False) -> AttemptEnded:
+    """A turn that leaves an effect in doubt is not finished, however calmly its code ended."""
+    if ended.disposition != Disposition.DONE or not any(
+        any_turn or step.turn == run.turn for step in run.effects.in_doubt.values()
+    ):
+        return ended
+    reason = StopReason(StopKind.DOUBT, IN_DOUBT, retryable=True)
+    return AttemptEnded(RunStatus.INTERRUPTED, Disposition.BLOCKED, reason, ended.exit_code)
+
+
+def _overruled(ended: AttemptEnded, run: Run) -> AttemptEnded:
+    if (stop := run.stop) is None:
+        return ended
+    status = RunStatus.FAILED if stop.kind == StopKind.FAULT else RunStatus.CANCELLED
+    disposition = (
+        Disposition.BLOCKED if stop.kind in (StopKind.BUDGET, StopKind.AUTHORITY) else Disposition.YIELDED
+    )
+    return AttemptEnded(status, disposition, stop, ended.exit_code, ended.raised)
+
+
+def require_not_erased(run: Run) -> None:
+    # An erasure replaces the run's secret, and with it every fingerprint.
+    if run.erasures:
+        raise CannotResume(
+            f"Content of run {run.id[:8]} was erased, so a repeated call could no longer be told from a new one. "
+            "Start a new run, under another name."
+        )
+
+
+def require_resumable(run: Run) -> None:
+    if run.open_attempt is not None:
+        raise RunBusy(
+            f"Run {run.id[:8]} is still going on elsewhere, and a run has one attempt at a time. "
+            f"Wait for it to end, or stop it with `counterfoil cancel {run.id[:8]}`."
+        )
+    require_not_erased(run)

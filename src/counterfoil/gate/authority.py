@@ -15,7 +15,8 @@ from counterfoil.journal.appending import Appender
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.content import Content, Contents
 from counterfoil.model.entries import AuthorityPresented, StopReason, encode
-from counterfoil.model.errors import BadInput
+from counterfoil.model.errors import BadInput, CannotResume
+from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Kind, StopKind
 
 CANCELLED = "authorization_cancelled"
@@ -34,11 +35,29 @@ def present(commit: Appender, request: StartRun, grant: Grant, revoked: set[str]
     chain = issuing.require_sound(grant, commit.now // 10**6)
     if (depth := _revoked_depth(chain, revoked)) is not None:
         raise BadInput(f"The grant cannot be used: hop {depth} was revoked. Ask for a new one.")
-    above = _parents_tokens(commit, request.run.parent_run) if request.behind_parent else ()
-    counted_above = sum(ours == theirs for ours, theirs in zip(grant.tokens, above, strict=False))
+    tokens = tuple(grant.tokens)
     return AuthorityPresented(
-        tuple(grant.tokens), issuing.prove_possession(grant, commit.run.id), counted_above
+        tokens, issuing.prove_possession(grant, commit.run.id), _counted_above(commit, request, tokens)
     )
+
+
+def carry_over(commit: Appender, request: StartRun) -> AuthorityPresented | None:
+    """A run keeps its first grant. It is presented again only if another run now counts its spend, or none does."""
+    held = commit.run.authority.presented if commit.run.authority else None
+    if request.grant is not None and (held is None or tuple(request.grant.tokens) != held.tokens):
+        had = "another grant" if held else "no grant"
+        raise CannotResume(
+            f"Run {commit.run.id[:8]} began under {had}, and a run's authority never changes. "
+            "Go on without this grant, or start a new run."
+        )
+    if held is None or (above := _counted_above(commit, request, held.tokens)) == held.counted_above:
+        return None
+    return AuthorityPresented(held.tokens, held.possession, above)
+
+
+def grant_id(commit: Appender) -> str | None:
+    chain = chain_at(commit, commit.now)
+    return chain[-1].id if chain else None
 
 
 def chain_at(commit: Appender, time_us: int) -> list[Judged]:
@@ -69,6 +88,11 @@ def object_to(commit: Appender, request: StepRequest, revoked: set[str]) -> Obje
     return None
 
 
+def limits_spend(run: Run) -> bool:
+    chain = _judged(run.authority.presented.tokens, b"") if run.authority else []
+    return run.budget is not None or any(scopes.spend_of(judged.grants) is not None for judged in chain)
+
+
 def purses(commit: Appender) -> list[Purse]:
     """A hop's cap on spend is shared by every run beneath it, so that delegating twice does not double it."""
     if commit.run.authority is None:
@@ -92,6 +116,11 @@ def _revoked_depth(chain: list[Judged], revoked: set[str]) -> int | None:
 
 def _ending(code: str, message: str) -> Objection:
     return Objection(code, message, StopReason(StopKind.AUTHORITY, code, retryable=False))
+
+
+def _counted_above(commit: Appender, request: StartRun, tokens: tuple[str, ...]) -> int:
+    above = _parents_tokens(commit, request.run.parent_run) if request.behind_parent else ()
+    return sum(ours == theirs for ours, theirs in zip(tokens, above, strict=False))
 
 
 def _parents_tokens(commit: Appender, parent: str | None) -> tuple[str, ...]:

@@ -39,6 +39,8 @@ class Objection(NamedTuple):
     code: str
     message: str
     stop: StopReason | None = None
+    # Told to the caller and never stored, since it quotes another step's content.
+    aside: str = ""
 
 
 def reserve(
@@ -124,9 +126,11 @@ def _hard_stop(purse: Purse) -> StopReason:
 
 
 def _stop_message(run: Run, purse: Purse, needed: int | None) -> str:
-    what, remedy = "budget", "Run again with a higher --budget."
+    what, remedy = "budget", f"To go on, run `counterfoil resume {run.id[:8]} --budget USD`."
     if purse.account is not None:
         what, remedy = "that the grant allows", "Ask for a grant with a higher --spend."
+    elif run.resume_key is not None:
+        remedy = "To go on, open the run again with a higher budget."
     elif run.open_attempt is not None and run.open_attempt.started.interactive:
         remedy = f"To go on, run `counterfoil budget raise {run.id[:8]} USD` in another terminal."
     next_call = "does not fit in the rest" if needed is None else f"needs at least {usd_display(needed)}"

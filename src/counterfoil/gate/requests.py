@@ -2,9 +2,13 @@
 
 from counterfoil.evidence.authority.issuing import Grant
 from counterfoil.model.content import Contents
-from counterfoil.model.entries import AttemptStarted, Continuation, RunStarted, StopReason
+from counterfoil.model.entries import AttemptStarted, CodePlace, Continuation, RunStarted, StepRef, StopReason
 from counterfoil.model.pricing import InputBound, Price, Usage
 from counterfoil.model.record import Facts, Record
+from counterfoil.model.vocabulary import Origin
+
+# Payment providers commonly keep a key for a day. The last hour is left as a margin.
+KEY_LIFETIME_MS = 23 * 3_600_000
 
 
 class Lease(Record, frozen=True):
@@ -21,6 +25,8 @@ class StartRun(Record, frozen=True):
     grant: Grant | None = None
     # Whether this run's model calls pass through the gateway of `run.parent_run` as well.
     behind_parent: bool = False
+    origin: str = Origin.SUPERVISOR
+    attempt_contents: Contents = {}
 
 
 class ModelAsk(Record, frozen=True, kw_only=True):
@@ -42,6 +48,24 @@ class ModelAsk(Record, frozen=True, kw_only=True):
     continues: Continuation | None = None
 
 
+class CallAsk(Record, frozen=True, kw_only=True):
+    """A tool call that its caller will send itself, as far as repeating it goes."""
+
+    target: str
+    # The payload in a form in which equal values are equal bytes, less any key.
+    payload: bytes
+    effect: bool
+    # A key that the caller names. Without one, the gate makes one.
+    key: str | None = None
+    shared: bool = False
+    # Set where the sink deduplicates by key.
+    key_lifetime_ms: int | None = None
+    # The step that the caller knows to have been this same call.
+    repeats: int | None = None
+    can_reconcile: bool = False
+    sender: str | None = None
+
+
 class StepRequest(Record, frozen=True, kw_only=True):
     """Opens a step. Its caller makes `id`, so that sending it twice opens one."""
 
@@ -56,6 +80,8 @@ class StepRequest(Record, frozen=True, kw_only=True):
     at: int | None = None
     argument_names: tuple[str, ...] = ()
     model: ModelAsk | None = None
+    call: CallAsk | None = None
+    place: CodePlace | None = None
     facts: Facts = {}
     contents: Contents = {}
 
@@ -77,6 +103,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     code: str | None = None
     denied_by: str | None = None
     metering: Metering | None = None
+    # Whether it comes from whoever sent the call, and not from a client that heard of it through them.
+    first_hand: bool = False
     facts: Facts = {}
     contents: Contents = {}
 
@@ -86,6 +114,26 @@ class Admitted(Record, frozen=True, tag=True):
 
     step: int
     output_limit: int | None = None
+    # The idempotency key to send an effect with, and the step in doubt that it sends again.
+    key: str | None = None
+    resends: StepRef | None = None
+
+
+class Replayed(Record, frozen=True, tag=True):
+    """The effect has already happened, so nothing may be sent. `output` is None if no result is known."""
+
+    step: int
+    source: StepRef
+    output: bytes | None
+    # Whether the result is someone's word, and not the sink's own reply.
+    resolved: bool = False
+
+
+class Reconcile(Record, frozen=True, tag=True):
+    """Nothing was recorded: ask the sink about `key`, resolve `doubt`, and ask again."""
+
+    doubt: StepRef
+    key: str
 
 
 class Refused(Record, frozen=True, tag=True):
@@ -103,4 +151,4 @@ class CountFirst(Record, frozen=True, tag=True):
     """The input's bound leaves too little. Nothing was recorded: have the provider count, and ask again."""
 
 
-Decision = Admitted | Refused | Wait | CountFirst
+Decision = Admitted | Replayed | Refused | Reconcile | Wait | CountFirst

@@ -5,10 +5,10 @@ from counterfoil.gate import authority, budget
 from counterfoil.gate.requests import Outcome, StepRequest
 from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
-from counterfoil.model.entries import ModelIntent, SignedReceipt, StepOpened, StepSettled
+from counterfoil.model.entries import Delivery, ModelIntent, SignedReceipt, StepOpened, StepSettled
 from counterfoil.model.record import Facts
-from counterfoil.model.state import Step
-from counterfoil.model.vocabulary import Kind
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
 
 
 class StepWriter:
@@ -25,6 +25,7 @@ class StepWriter:
         *,
         gated: bool,
         reservation: budget.Reservation | None = None,
+        delivery: Delivery | None = None,
     ) -> Step:
         run, name = commit.run, self._identifier(request.name)
         step_key = None
@@ -42,12 +43,16 @@ class StepWriter:
             at=request.at,
             step_key=step_key,
             model=_intent(request, reservation or budget.Reservation(None)),
+            delivery=delivery,
+            place=request.place,
             facts=self.plain_facts(request.facts),
         )
         commit.add(opened, request.origin, attempt=attempt, step=len(run.steps), payloads=payloads)
         return run.steps[-1]
 
-    def settle(self, commit: Appender, step: Step, outcome: Outcome, payloads: Packed) -> None:
+    def settle(
+        self, commit: Appender, step: Step, outcome: Outcome, payloads: Packed, origin: str | None = None
+    ) -> None:
         intent, metering = step.opened.model, outcome.metering
         settled = StepSettled(
             status=outcome.status,
@@ -56,7 +61,18 @@ class StepWriter:
             charge=budget.charge(intent, metering) if intent and metering else None,
             facts=self.plain_facts(outcome.facts),
         )
-        self.add_settled(commit, step, settled, step.origin, payloads)
+        origin = origin or step.origin
+        self.add_settled(commit, step, settled, origin, payloads)
+        # One send that happened, or a word on the effect itself, answers for every send under its key.
+        if (
+            step.delivery
+            and step.delivery.key
+            and (settled.status == StepStatus.OK or settled.code == StepCode.RESOLVED)
+        ):
+            same = StepSettled(settled.status, StepCode.SAME_EFFECT, facts={"as_step": step.index})
+            for other in commit.run.effects.by_key[step.delivery.key]:
+                if other.status == StepStatus.IN_DOUBT:
+                    self.add_settled(commit, other, same, origin, {})
 
     def add_settled(
         self, commit: Appender, step: Step, settled: StepSettled, origin: str, payloads: Packed

@@ -12,12 +12,16 @@ from counterfoil.journal.store import Reader, RunRow, Writer
 from counterfoil.model import reducer
 from counterfoil.model.entries import (
     FORMAT_VERSION,
+    AttemptEnded,
+    AttemptStarted,
     Body,
     Entry,
     Envelope,
     PayloadRef,
+    RunCancelled,
     RunStarted,
     SignedReceipt,
+    StepOpened,
     encode,
 )
 from counterfoil.model.state import Balance, Run
@@ -26,6 +30,7 @@ from counterfoil.model.state import Balance, Run
 class PackedPayload(NamedTuple):
     ref: PayloadRef
     blob: bytes
+    original: bytes | None = None
 
 
 Packed = Mapping[str, PackedPayload]
@@ -46,6 +51,13 @@ class Appender:
     def reader(self) -> Reader:
         return self._writer
 
+    @property
+    def secret(self) -> bytes:
+        return self._row.secret
+
+    def lock_key(self, key: str) -> None:
+        self._writer.lock_key(key)
+
     def balance(self, account: str) -> Balance:
         """What all runs have charged to an account, locked until this commit ends."""
         return self._writer.lock_account(account)
@@ -53,6 +65,7 @@ class Appender:
     def erase(self, digests: Iterable[str], new_secret: bytes) -> None:
         """The old secret goes too, since with it a guess at erased content could be tested."""
         self._row = msgspec.structs.replace(self._row, secret=new_secret)
+        self._writer.delete_originals(self.run.id)
         for digest in digests:
             self._writer.delete_payload(self.run.id, digest)
 
@@ -89,8 +102,11 @@ class Appender:
         reducer.apply(run, entry)
         for payload in payloads.values():
             self._writer.add_payload(run.id, payload.ref.digest, payload.blob)
+            if payload.original is not None:
+                self._writer.add_original(run.id, payload.ref.digest, payload.original)
+        self._index(body, position)
         self._added.append((position, SealedEntry(envelope.seq, raw, entry.hash)))
-        self.needs_anchor |= isinstance(body, RunStarted) or run.open_attempt is None
+        self.needs_anchor |= isinstance(body, RunStarted | AttemptStarted) or run.open_attempt is None
 
     def seal(self, key: SigningKey, *, publish: bool = True, summary: bytes | None = None) -> None:
         """Write the entries, with a checkpoint on the last. Without `publish`, readers do not see them yet."""
@@ -112,3 +128,16 @@ class Appender:
             self._writer.update_run(
                 msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=summary)
             )
+
+    def _index(self, body: Body, position: int) -> None:
+        """Keep the tables that find a run by one of its keys."""
+        run = self.run
+        if isinstance(body, StepOpened):
+            if body.delivery is not None and body.delivery.shared and body.delivery.key is not None:
+                self._writer.add_effect_key(body.delivery.key, run.id)
+        elif isinstance(body, AttemptStarted | AttemptEnded | RunCancelled):
+            if run.resume_key is not None:
+                self._writer.put_resume_key(run.resume_key, run.id, position, finished=run.is_finished)
+            elif run.is_finished:
+                # Nothing will ever replay this run.
+                self._writer.delete_originals(run.id)

@@ -1,6 +1,7 @@
 """A payload as the store keeps it: one byte that names the codec, the salt, then the content."""
 
 import sys
+import threading
 
 from counterfoil.evidence.salting import SALT_BYTES, Salted
 from counterfoil.model.content import PAYLOAD_BYTES_MAX
@@ -12,14 +13,22 @@ else:
 
 _PLAIN, _ZSTD = b"\x00", b"\x01"
 _WORTH_COMPRESSING_BYTES = 256
-# One for all payloads, since making it costs as much as a small one does. It has a lock of its own.
-_COMPRESSOR = zstd.ZstdCompressor(level=1)
+
+
+class _PerThread(threading.local):
+    """Making a compressor costs as much as a small payload does, and a shared one's lock would not survive a fork."""
+
+    def __init__(self) -> None:
+        self.compressor = zstd.ZstdCompressor(level=1)
+
+
+_THREAD = _PerThread()
 
 
 def pack(salted: Salted) -> bytes:
     if len(salted.content) < _WORTH_COMPRESSING_BYTES:
         return _PLAIN + salted.salt + salted.content
-    return _ZSTD + salted.salt + _COMPRESSOR.compress(salted.content, zstd.ZstdCompressor.FLUSH_FRAME)
+    return _ZSTD + salted.salt + _THREAD.compressor.compress(salted.content, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def unpack(blob: bytes, digest: str) -> Salted | None:

@@ -14,7 +14,8 @@ from counterfoil.evidence.salting import Salted, salt_for
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.appending import Appender, PackedPayload
 from counterfoil.journal.home_stream import HomeStream
-from counterfoil.journal.store import RunRow, Store, Writer
+from counterfoil.journal.originals import Originals
+from counterfoil.journal.store import Reader, RunRow, Store, Writer
 from counterfoil.masking import Masker
 from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents, Draft
 from counterfoil.model.entries import (
@@ -25,7 +26,7 @@ from counterfoil.model.entries import (
     PayloadRef,
     RunStarted,
 )
-from counterfoil.model.errors import LimitExceeded, RunNotFound
+from counterfoil.model.errors import Coded, LimitExceeded
 from counterfoil.model.state import GENESIS, Run
 from counterfoil.model.vocabulary import Origin
 
@@ -38,8 +39,11 @@ _REPEATED_ROLES = ("setup",)
 class Journal:
     """Keeps the state of the runs that it writes, and catches up on what other processes append."""
 
-    def __init__(self, store: Store, key: SigningKey, masker: Masker, ambient: Ambient = SYSTEM) -> None:
+    def __init__(
+        self, store: Store, key: SigningKey, masker: Masker, originals: Originals, ambient: Ambient = SYSTEM
+    ) -> None:
         self.store, self.key, self.masker, self.ambient = store, key, masker, ambient
+        self._originals = originals
         self._lock = threading.Lock()
         self._runs: dict[str, Run] = {}
         self._secrets: dict[str, bytes] = {}
@@ -55,11 +59,31 @@ class Journal:
 
     def pack(self, run_id: str, contents: Contents) -> dict[str, PackedPayload]:
         """Mask, salt and compress. This is the slow part of a commit, so it is done before one."""
-        secret = self._secret(run_id) if contents else b""
+        secret = self.secret(run_id) if contents else b""
         return {
             role: (self._pack_repeated if role in _REPEATED_ROLES else self._pack)(secret, content)
             for role, content in contents.items()
         }
+
+    def whole(self, reader: Reader, run: Run, ref: PayloadRef) -> bytes:
+        """A payload's content as it was before masking, or an error: never a mask."""
+        if ref.digest in run.erased:
+            raise Coded(
+                f"A recorded value of run {run.id[:8]} was erased, so it cannot be given back.",
+                "content_erased",
+            )
+        if ref.masked:
+            return self._originals.decrypt(reader.original(run.id, ref.digest), run.id, ref.digest)
+        return reading.read_payload(reader, run.id, ref.digest).content
+
+    def current(self, run_id: str) -> Run:
+        """The run as of now, without a write. Only an open attempt's state is kept up to date afterwards."""
+        with self._lock:
+            run = self._runs.pop(run_id, None) or Run(id=run_id)
+            with self.store.read() as reader:
+                _bring_up_to_date(reader, run, reader.run(run_id))
+            self._keep_if_open(run)
+            return run
 
     @contextmanager
     def append(self, run_id: str, draft: RunRow | None = None) -> Iterator[Appender]:
@@ -70,18 +94,12 @@ class Journal:
             with self.store.write() as writer:
                 if draft is not None:
                     writer.add_run(draft)
-                row = writer.lock_run(run_id)
-                if row is None:
-                    raise RunNotFound(f"There is no run {run_id}. `counterfoil runs` lists them.")
-                if row.count != run.count:
-                    reading.catch_up(writer, run, row.count)
+                row = _bring_up_to_date(writer, run, writer.lock_run(run_id))
+                self._secrets[run_id] = row.secret
                 appender = Appender(writer, row, run, draft.started_at if draft else self.ambient.now_us())
                 yield appender
                 self._seal(writer, appender)
-            if run.open_attempt is not None:
-                self._runs[run_id] = run
-            else:
-                self._secrets.pop(run_id, None)
+            self._keep_if_open(run)
 
     def append_home(self, body: Body, origin: str) -> None:
         with self._lock:
@@ -122,6 +140,12 @@ class Journal:
             batch = following
         return True
 
+    def _keep_if_open(self, run: Run) -> None:
+        if run.open_attempt is not None:
+            self._runs[run.id] = run
+        else:
+            self._secrets.pop(run.id, None)
+
     def _seal(self, writer: Writer, appender: Appender) -> None:
         appender.seal(self.key)
         if appender.needs_anchor:
@@ -132,9 +156,11 @@ class Journal:
         if len(masked) > PAYLOAD_BYTES_MAX:
             raise LimitExceeded(f"A step has more content than the limit of {PAYLOAD_BYTES_MAX >> 20} MiB.")
         salted = Salted(salt_for(secret, content.data), masked)
-        return PackedPayload(
-            PayloadRef(salted.digest(), len(masked), content.media, secrets_found), blobs.pack(salted)
+        ref = PayloadRef(salted.digest(), len(masked), content.media, secrets_found)
+        original = (
+            self._originals.encrypt(content.data, ref.digest) if content.needed and secrets_found else None
         )
+        return PackedPayload(ref, blobs.pack(salted), original)
 
     def announce_key(self) -> None:
         if self._key_announced:
@@ -150,11 +176,15 @@ class Journal:
         secret = self.ambient.random(SECRET_BYTES)
         return RunRow(run_id, DEFAULT_PROJECT, secret, name, self.ambient.now_us(), 0, GENESIS, b"")
 
-    def _secret(self, run_id: str) -> bytes:
+    def secret(self, run_id: str) -> bytes:
         if (secret := self._secrets.get(run_id)) is None:
             with self.store.read() as reader:
-                row = reader.run(run_id)
-            if row is None:
-                raise RunNotFound(f"There is no run {run_id}. `counterfoil runs` lists them.")
-            secret = self._secrets[run_id] = row.secret
+                return reading.require_row(reader, run_id).secret
         return secret
+
+
+def _bring_up_to_date(reader: Reader, run: Run, row: RunRow | None) -> RunRow:
+    row = reading.found(run.id, row)
+    if row.count != run.count:
+        reading.catch_up(reader, run, row.count)
+    return row

@@ -48,8 +48,9 @@ class FileLeases:
         path = self._path(run_id, attempt)
         try:
             # Python opens it close-on-exec, so the agent does not inherit the lock.
-            self._held[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-            _lock(self._held[path], holder=True)
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            _lock(descriptor, holder=True)
+            self._held[path] = descriptor
         except OSError as cause:
             raise write_failure(self._folder, cause) from cause
 
@@ -91,6 +92,11 @@ class FileLeases:
             for run_id, _, attempt in names
             if attempt.isdecimal() and not self.is_held(run_id, int(attempt))
         ]
+
+    def disown(self) -> None:
+        """For the child of a fork, which would otherwise keep its parent's attempts alive."""
+        while self._held:
+            os.close(self._held.popitem()[1])
 
     def _path(self, run_id: str, attempt: int) -> Path:
         return self._folder / f"{run_id}.{attempt}"

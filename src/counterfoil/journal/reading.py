@@ -7,12 +7,21 @@ from counterfoil.evidence.chain import SealedEntry, entry_hash
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.salting import Salted
 from counterfoil.journal import blobs
-from counterfoil.journal.store import Reader
+from counterfoil.journal.store import Reader, RunRow
 from counterfoil.model import reducer
-from counterfoil.model.entries import HOME_STREAM, Body, Entry, KeyAdded, RunAnchored, decode_entry
-from counterfoil.model.errors import IllegalEntry, StoreDamaged
+from counterfoil.model.entries import (
+    HOME_STREAM,
+    Body,
+    Entry,
+    KeyAdded,
+    PayloadRef,
+    RunAnchored,
+    decode_entry,
+)
+from counterfoil.model.errors import IllegalEntry, RunNotFound, StoreDamaged
 from counterfoil.model.state import Run
 
+QUOTED_BYTES = 400
 _LOOK = "Run `counterfoil verify` to see what changed."
 
 
@@ -23,6 +32,16 @@ def decode_sealed(run_id: str, sealed: SealedEntry) -> Entry:
         return decode_entry(sealed.raw, sealed.hash)
     except IllegalEntry as cause:
         raise _damaged(run_id, sealed.seq, cause) from cause
+
+
+def require_row(reader: Reader, run_id: str) -> RunRow:
+    return found(run_id, reader.run(run_id))
+
+
+def found(run_id: str, row: RunRow | None) -> RunRow:
+    if row is None:
+        raise RunNotFound(f"There is no run {run_id}. `counterfoil runs` lists them.")
+    return row
 
 
 def catch_up(reader: Reader, run: Run, count: int) -> None:
@@ -42,6 +61,19 @@ def read_payload(reader: Reader, run_id: str, digest: str) -> Salted:
     if salted is None:
         raise StoreDamaged(f"A payload of run {run_id} is missing or was changed. {_LOOK}")
     return salted
+
+
+def quote(reader: Reader, run: Run, ref: PayloadRef | None) -> str:
+    """The start of a payload, as masked, for a message."""
+    if ref is None or ref.digest in run.erased:
+        return "nothing on record"
+    return excerpt(read_payload(reader, run.id, ref.digest).content)
+
+
+def excerpt(content: bytes) -> str:
+    """The bytes as one line that can be printed, cut short."""
+    text = content[:QUOTED_BYTES].decode(errors="replace") + "…" * (len(content) > QUOTED_BYTES)
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def login_evidence(reader: Reader, run: Run) -> bytes:

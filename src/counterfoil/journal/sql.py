@@ -27,6 +27,9 @@ class SqlTransaction(ABC):
     def lock_account(self, account: str) -> Balance: ...
 
     @abstractmethod
+    def lock_key(self, key: str) -> None: ...
+
+    @abstractmethod
     def next_position(self) -> int: ...
 
     def run(self, run_id: str) -> RunRow | None:
@@ -68,6 +71,30 @@ class SqlTransaction(ABC):
         rows = self.execute("SELECT data FROM payloads WHERE run = ? AND digest = ?", (run_id, digest))
         return _as_bytes(rows[0][0]) if rows else None
 
+    def payloads(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]:
+        marks = ", ".join("?" * len(digests))
+        statement = f"SELECT digest, data FROM payloads WHERE run = ? AND digest IN ({marks})"
+        rows = self.execute(statement, (run_id, *digests)) if digests else []
+        return {digest: _as_bytes(data) for digest, data in rows}
+
+    def original(self, run_id: str, digest: str) -> bytes | None:
+        rows = self.execute("SELECT data FROM originals WHERE run = ? AND digest = ?", (run_id, digest))
+        return _as_bytes(rows[0][0]) if rows else None
+
+    def newest_under(self, resume_key: str) -> str | None:
+        statement = "SELECT run FROM resume_keys WHERE key = ? ORDER BY position DESC LIMIT 1"
+        rows = self.execute(statement, (resume_key,))
+        return str(rows[0][0]) if rows else None
+
+    def unfinished(self) -> list[tuple[str, RunRow]]:
+        statement = f"SELECT key, {RUN_COLUMNS} FROM resume_keys JOIN runs ON id = run WHERE finished = 0"
+        statement += " ORDER BY position"
+        return [(str(row[0]), run_row(row[1:])) for row in self.execute(statement)]
+
+    def runs_using(self, effect_key: str) -> list[str]:
+        statement = "SELECT run FROM effect_keys WHERE key = ? ORDER BY run"
+        return [str(row[0]) for row in self.execute(statement, (effect_key,))]
+
     def add_run(self, row: RunRow) -> None:
         self.execute(
             f"INSERT INTO runs ({RUN_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -93,6 +120,21 @@ class SqlTransaction(ABC):
 
     def delete_payload(self, run_id: str, digest: str) -> None:
         self.execute("DELETE FROM payloads WHERE run = ? AND digest = ?", (run_id, digest))
+
+    def add_original(self, run_id: str, digest: str, blob: bytes) -> None:
+        self.execute("INSERT INTO originals VALUES (?, ?, ?) ON CONFLICT DO NOTHING", (run_id, digest, blob))
+
+    def delete_originals(self, run_id: str) -> None:
+        self.execute("DELETE FROM originals WHERE run = ?", (run_id,))
+
+    def put_resume_key(self, resume_key: str, run_id: str, position: int, *, finished: bool) -> None:
+        self.execute(
+            "INSERT INTO resume_keys VALUES (?, ?, ?, ?) ON CONFLICT (run) DO UPDATE SET finished = excluded.finished",
+            (resume_key, run_id, position, int(finished)),
+        )
+
+    def add_effect_key(self, effect_key: str, run_id: str) -> None:
+        self.execute("INSERT INTO effect_keys VALUES (?, ?) ON CONFLICT DO NOTHING", (effect_key, run_id))
 
     def delete_stream(self, run_id: str) -> None:
         for table, column in (("payloads", "run"), ("entries", "run"), ("runs", "id")):

@@ -26,6 +26,8 @@ from counterfoil.model.state import Balance
 
 LOCK_WAIT_S = 15.0
 _WAL_BYTES_KEPT = 16 * 2**20
+# On macOS only fullfsync reaches the disk itself; elsewhere it does nothing.
+_PRAGMAS = ("synchronous = FULL", "fullfsync = ON", f"journal_size_limit = {_WAL_BYTES_KEPT}")
 _RESTORE = "Restore it from a backup, or move it away to start a new journal."
 
 
@@ -40,6 +42,9 @@ class _Transaction(SqlTransaction):
     def lock_run(self, run_id: str) -> RunRow | None:
         # A write transaction already holds the whole database.
         return self.run(run_id)
+
+    def lock_key(self, key: str) -> None:
+        """A write transaction already holds the whole database."""
 
     def lock_account(self, account: str) -> Balance:
         rows = self.execute("SELECT spent, reserved FROM accounts WHERE id = ?", (account,))
@@ -60,13 +65,13 @@ class SqliteStore:
         self._migrations, self._lock_wait_s = migrations, lock_wait_s
         self._lock = threading.Lock()
         _create_privately(path)
-        with self._clear_errors():
-            self._connection = self._connect()
-            try:
+        self._open_connection: sqlite3.Connection | None = None
+        try:
+            with self._clear_errors():
                 self._prepare()
-            except BaseException:
-                self._connection.close()
-                raise
+        except BaseException:
+            self.close()
+            raise
 
     def read(self) -> AbstractContextManager[Reader]:
         return self._transaction("BEGIN")
@@ -75,8 +80,17 @@ class SqliteStore:
         return self._transaction("BEGIN IMMEDIATE")
 
     def close(self) -> None:
+        with self.disconnected():
+            pass
+
+    @contextmanager
+    def disconnected(self) -> Iterator[None]:
+        """For a fork: a connection that is carried across one can corrupt the database, even if never used."""
         with self._lock:
-            self._connection.close()
+            if self._open_connection is not None:
+                self._open_connection.close()
+                self._open_connection = None
+            yield
 
     def scrub(self) -> None:
         # Zeroing freed pages is not enough: moving a row between pages can leave a copy in the gaps.
@@ -98,15 +112,22 @@ class SqliteStore:
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[_Transaction]:
         with self._lock, self._clear_errors():
-            self._connection.execute(begin)
+            connection = self._connection
             try:
+                connection.execute(begin)
                 # Checked each time, since a newer program may migrate the file while this one runs.
                 self._require_known_schema()
-                yield _Transaction(self._connection)
-                self._connection.execute("COMMIT")
+                yield _Transaction(connection)
+                connection.execute("COMMIT")
             finally:
-                if self._connection.in_transaction:
-                    self._connection.execute("ROLLBACK")
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        if self._open_connection is None:
+            self._open_connection = self._connect()
+        return self._open_connection
 
     def _connect(self) -> sqlite3.Connection:
         address = self.path.absolute().as_uri()
@@ -117,6 +138,12 @@ class SqliteStore:
             address, uri=True, timeout=self._lock_wait_s, isolation_level=None, check_same_thread=False
         )
         connection.text_factory = lambda data: data.decode(errors="replace")
+        try:
+            for pragma in _PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
     def _prepare(self) -> None:
@@ -129,9 +156,6 @@ class SqliteStore:
                 raise StoreDamaged(
                     f"{self.path} is not a Counterfoil journal. Move it away, or set COUNTERFOIL_HOME."
                 )
-        # On macOS only fullfsync reaches the disk itself; elsewhere it does nothing.
-        for pragma in ("synchronous = FULL", "fullfsync = ON", f"journal_size_limit = {_WAL_BYTES_KEPT}"):
-            self._connection.execute(f"PRAGMA {pragma}")
         if version < len(self._migrations):
             self._switch_to_wal()
             with self._transaction("BEGIN IMMEDIATE"):

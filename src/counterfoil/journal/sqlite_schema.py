@@ -52,6 +52,27 @@ MIGRATIONS: Sequence[Migration] = (
         )""",
         "CREATE TABLE cosigned (size INTEGER PRIMARY KEY, note TEXT NOT NULL)",
     ),
+    (
+        """CREATE TABLE resume_keys (
+            key TEXT NOT NULL,
+            run TEXT NOT NULL PRIMARY KEY,
+            position INTEGER NOT NULL,
+            finished INTEGER NOT NULL
+        )""",
+        "CREATE INDEX resume_keys_by_key ON resume_keys (key, position)",
+        "CREATE INDEX resume_keys_unfinished ON resume_keys (position) WHERE finished = 0",
+        """CREATE TABLE effect_keys (
+            key TEXT NOT NULL,
+            run TEXT NOT NULL,
+            PRIMARY KEY (key, run)
+        )""",
+        """CREATE TABLE originals (
+            run TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            data BLOB NOT NULL,
+            PRIMARY KEY (run, digest)
+        )""",
+    ),
 )
 
 

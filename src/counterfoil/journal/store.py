@@ -1,6 +1,6 @@
 """The narrow interface that a database must offer. One contract suite tests each implementation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -46,6 +46,20 @@ class Reader(Protocol):
 
     def payload(self, run_id: str, digest: str) -> bytes | None: ...
 
+    def payloads(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]:
+        """Those of these payloads that the run has."""
+
+    def original(self, run_id: str, digest: str) -> bytes | None:
+        """The encrypted, unmasked form of a payload."""
+
+    def newest_under(self, resume_key: str) -> str | None:
+        """The id of the run that was last started under this key."""
+
+    def unfinished(self) -> list[tuple[str, RunRow]]:
+        """Each run that has a resume key and is not finished, with that key, oldest first."""
+
+    def runs_using(self, effect_key: str) -> list[str]: ...
+
     def witnesses(self) -> list[WitnessRow]: ...
 
     def cosigned(self, size_min: int) -> Iterator[str]:
@@ -53,7 +67,7 @@ class Reader(Protocol):
 
 
 class Writer(Reader, Protocol):
-    """One transaction. Against deadlock, lock a run, then accounts in sorted order, then the home stream."""
+    """One transaction. Against deadlock, lock a run, a key, accounts in sorted order, then the home stream."""
 
     def add_run(self, row: RunRow) -> None:
         """Does nothing if the id exists."""
@@ -72,6 +86,19 @@ class Writer(Reader, Protocol):
         """Does nothing if the run already has this digest."""
 
     def delete_payload(self, run_id: str, digest: str) -> None: ...
+
+    def add_original(self, run_id: str, digest: str, blob: bytes) -> None:
+        """Does nothing if the run already has this digest."""
+
+    def delete_originals(self, run_id: str) -> None: ...
+
+    def lock_key(self, key: str) -> None:
+        """Until this transaction ends, no other gets past its own lock of this resume key or effect key."""
+
+    def put_resume_key(self, resume_key: str, run_id: str, position: int, *, finished: bool) -> None:
+        """A run keeps the position that it first had."""
+
+    def add_effect_key(self, effect_key: str, run_id: str) -> None: ...
 
     def delete_stream(self, run_id: str) -> None:
         """Only for an import that was never published."""

@@ -11,11 +11,13 @@ class Content(Record, frozen=True):
     media: str = JSON_MEDIA
     # Bytes that someone else signed are never masked, since that would break their signature.
     signed: bool = False
+    # A resume may need it whole, so if masking changes it, the original is kept encrypted.
+    needed: bool = False
 
 
-def text_content(text: str) -> Content:
+def text_content(text: str, *, needed: bool = False) -> Content:
     # Lone surrogates have no UTF-8 form, so they are kept in the nearest one.
-    return Content(text.encode(errors="surrogatepass"), TEXT_MEDIA)
+    return Content(text.encode(errors="surrogatepass"), TEXT_MEDIA, needed=needed)
 
 
 Contents = dict[str, Content]

@@ -27,6 +27,8 @@ class RunStarted(Body, frozen=True):
     # For a run read from another format: that format, and when its source says that it began.
     imported: str | None = None
     at: int | None = None
+    # Whoever opens a run under this key again gets this run.
+    resume_key: str | None = None
 
 
 class AttemptStarted(Body, frozen=True):
@@ -38,6 +40,7 @@ class AttemptStarted(Body, frozen=True):
     gateway: bool = False
     hooks: bool = False
     interactive: bool = False
+    turn: str | None = None
 
 
 class Aggregate(Record, frozen=True):
@@ -69,11 +72,21 @@ class BudgetSet(Body, frozen=True):
 
 
 class AttemptEnded(Body, frozen=True):
+    """`raised` lists the steps whose exception ended the attempt."""
+
     TYPE = "attempt.ended"
     status: str
     disposition: str
     stop_reason: StopReason | None = None
     exit_code: int | None = None
+    raised: tuple[int, ...] = ()
+
+
+class RunCancelled(Body, frozen=True):
+    """A person's word that the run may never act again. `by` is asserted."""
+
+    TYPE = "run.cancelled"
+    by: str
 
 
 class Continuation(Record, frozen=True):
@@ -111,6 +124,42 @@ class ModelIntent(Record, frozen=True):
         return Charge() if self.reserved is None else Charge(self.reserved, estimate=Estimate.RESERVATION)
 
 
+class StepRef(Record, frozen=True):
+    run: str
+    step: int
+
+
+class Delivery(Record, frozen=True):
+    """What was fixed before we ourselves sent a tool call, by which a repeat of it is known."""
+
+    # Calls with one target hold each other up.
+    target: str
+    fingerprint: str
+    effect: bool = False
+    # The idempotency key, or a digest of it if the caller `named` it. A `shared` key spans runs.
+    key: str | None = None
+    named: bool = False
+    shared: bool = False
+    # Until when the sink deduplicates by that key, if it does.
+    keyed_until: int | None = None
+    grant: str | None = None
+    repeats: StepRef | None = None
+    # The lease of the process that sent it, where that is not the attempt's own.
+    sender: str | None = None
+
+
+class CodePlace(Record, frozen=True):
+    """Where in a program a step was asked for, so that the program finds it again after a restart."""
+
+    slot: str
+    fingerprint: str
+    scope: str = ""
+    # Whether it always comes at the same point among the others that are so marked.
+    in_order: bool = False
+    # For each memory read since the step before, the step that had written it, or -1.
+    recalled: dict[str, int] = {}
+
+
 class StepOpened(Body, frozen=True):
     """`gated` steps passed the gate before they happened; the others are reports of what did."""
 
@@ -126,7 +175,16 @@ class StepOpened(Body, frozen=True):
     at: int | None = None
     step_key: str | None = None
     model: ModelIntent | None = None
+    delivery: Delivery | None = None
+    place: CodePlace | None = None
     facts: Facts = {}
+
+
+class StepJoined(Body, frozen=True):
+    """The proxy has the call that a hook opened, and is now the one to say how it ends."""
+
+    TYPE = "step.joined"
+    delivery: Delivery
 
 
 class StepSettled(Body, frozen=True):
@@ -139,15 +197,23 @@ class StepSettled(Body, frozen=True):
 
 
 class StepLinked(Body, frozen=True):
-    """Corrects a step's parent, when the agent names it only later."""
+    """Corrects a step's parent or cause, when that is learnt only later."""
 
     TYPE = "step.linked"
-    parent: int
+    parent: int | None = None
+    caused_by: int | None = None
 
 
 class PlanStated(Body, frozen=True):
     TYPE = "plan.stated"
     source: str
+
+
+class OutcomeStated(Body, frozen=True):
+    """The agent's own claim."""
+
+    TYPE = "outcome.stated"
+    status: str
 
 
 class Noted(Body, frozen=True):

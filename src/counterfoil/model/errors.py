@@ -37,6 +37,30 @@ class CannotSupervise(Error):
     code = "cannot_supervise"
 
 
+class CannotResume(Error):
+    code = "cannot_resume"
+
+
+class RunBusy(CannotResume):
+    """Another attempt of the run is alive."""
+
+    code = "run_busy"
+
+
+class NotSent(Error):
+    """Raise it from a sender to say that the effect certainly did not happen."""
+
+    code = "not_sent"
+
+
+class Coded(Error):
+    """An error that callers tell from others by its code alone, such as a refusal by the gate."""
+
+    def __init__(self, message: str, code: str = Error.code) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class StoreError(Error):
     code = "store_error"
 

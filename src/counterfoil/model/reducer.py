@@ -11,11 +11,15 @@ from counterfoil.model.entries import (
     AuthorityPresented,
     BudgetSet,
     ContentErased,
+    Delivery,
     Entry,
     Envelope,
     Noted,
+    OutcomeStated,
     PlanStated,
+    RunCancelled,
     RunStarted,
+    StepJoined,
     StepLinked,
     StepOpened,
     StepSettled,
@@ -23,7 +27,18 @@ from counterfoil.model.entries import (
 )
 from counterfoil.model.errors import IllegalEntry
 from counterfoil.model.pricing import Billing
-from counterfoil.model.state import Attempt, Authority, Balance, Erasure, Note, Plan, Run, Step
+from counterfoil.model.state import (
+    CANCELLED_BY_PERSON,
+    Attempt,
+    Authority,
+    Balance,
+    Erasure,
+    Note,
+    Plan,
+    Run,
+    Statement,
+)
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Disposition, Kind, NoteCode, RunStatus, StepStatus, StopKind
 
 
@@ -42,7 +57,7 @@ def apply(run: Run, entry: Entry) -> None:
 
 def lost_outcome(step: Step) -> StepSettled:
     """How a step ends when its attempt does: an action is in doubt, and a model call costs its worst."""
-    if not step.opened.gated:
+    if not step.opened.gated or (step.delivery is not None and not step.delivery.effect):
         return StepSettled(status=StepStatus.INTERRUPTED, code="attempt_ended")
     intent = step.opened.model
     charge = None if intent is None else intent.charge_without_usage()
@@ -66,45 +81,69 @@ def _apply_body(run: Run, entry: Entry) -> None:
             _open_step(run, entry, opened)
         case StepSettled() as settled:
             step = _step_of(run, envelope)
-            _require(step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT), "its step is already settled")
+            _require(step.can_settle, "its step is already settled")
             _settle_step(run, step, settled, envelope.time if run.imported is None else step.started_at)
             if step.late:
-                step.replaced_payloads = step.payloads
+                step.replaced_payloads += (step.payloads,)
             step.payloads = step.payloads | envelope.payloads
             if envelope.receipt is not None:
                 step.receipt_seq = envelope.seq
-        case StepLinked(parent=parent):
+        case StepJoined(delivery=delivery):
             step = _step_of(run, envelope)
-            _require(0 <= parent < step.index, "a parent must open before its child")
-            step.parent = parent
+            _require(step.settled is None and step.delivery is None, "only an open call can be joined, once")
+            _deliver(run, step, delivery)
+            step.payloads = step.payloads | envelope.payloads
+        case StepLinked(parent=parent, caused_by=caused_by):
+            step = _step_of(run, envelope)
+            _require_earlier(step.index, parent, caused_by)
+            step.parent = step.parent if parent is None else parent
+            step.caused_by = step.caused_by if caused_by is None else caused_by
         case RunStarted() as started:
             run.project, run.payloads, run.imported = envelope.project, envelope.payloads, started.imported
             run.started_at = envelope.time if started.at is None else started.at
             run.name, run.agent, run.parent_run = started.name, started.agent, started.parent_run
+            run.resume_key = started.resume_key
         case AttemptStarted() as started:
             _require(run.open_attempt is None, "the attempt before has not ended")
             _require(envelope.attempt == len(run.attempts) + 1, "attempts count up from 1")
+            _require(run.cancellation is None, "the run was cancelled")
             run.attempts.append(
-                Attempt(number=len(run.attempts) + 1, started=started, started_at=envelope.time)
+                Attempt(
+                    number=len(run.attempts) + 1,
+                    started=started,
+                    started_at=envelope.time,
+                    payloads=envelope.payloads,
+                )
             )
+            run.effects.start_attempt()
             run.budget = run.budget if started.budget is None else started.budget
             run.stop = None
         case AttemptEnded() as ended:
             _end_attempt(run, ended, envelope.time)
         case StopDecided(reason=reason):
             run.stop = reason
+        case RunCancelled(by=by):
+            run.cancellation = Statement(word=by, time=envelope.time, payloads=envelope.payloads)
+            run.stop = CANCELLED_BY_PERSON
+        case OutcomeStated(status=status):
+            run.outcomes.append(Statement(word=status, time=envelope.time, payloads=envelope.payloads))
         case BudgetSet(limit=limit):
             run.budget = limit
             if run.stop is not None and run.stop.kind == StopKind.BUDGET:
                 run.stop = None
         case AuthorityPresented() as presented:
-            _require(run.authority is None and bool(presented.tokens), "a run has one grant")
-            run.authority = Authority(presented, envelope.payloads.get("login"))
+            held = presented.tokens if run.authority is None else run.authority.presented.tokens
+            _require(bool(held) and held == presented.tokens, "a run has one grant")
+            run.authority = Authority(
+                presented, run.authority.login if run.authority else envelope.payloads.get("login")
+            )
         case ContentErased() as notice:
             run.erasures.append(Erasure(notice, envelope.time))
             run.erased.update(notice.digests)
         case PlanStated(source=source):
-            run.plans.append(Plan(source=source, step=envelope.step, payloads=envelope.payloads))
+            run.plans.append(
+                Plan(source=source, turn=run.turn, step=envelope.step, payloads=envelope.payloads)
+            )
         case Noted() as noted:
             run.notes.append(
                 Note(noted=noted, time=envelope.time, step=envelope.step, payloads=envelope.payloads)
@@ -117,8 +156,7 @@ def _apply_body(run: Run, entry: Entry) -> None:
 def _open_step(run: Run, entry: Entry, opened: StepOpened) -> None:
     envelope, index = entry.envelope, len(run.steps)
     _require(envelope.step == index, "steps count up from 0")
-    for link in (opened.parent, opened.caused_by):
-        _require(link is None or 0 <= link < index, "a step can link only to an earlier one")
+    _require_earlier(index, opened.parent, opened.caused_by)
     step = Step(
         index=index,
         opened=opened,
@@ -126,9 +164,13 @@ def _open_step(run: Run, entry: Entry, opened: StepOpened) -> None:
         attempt=envelope.attempt,
         intent_hash=entry.hash,
         started_at=envelope.time if opened.at is None else opened.at,
+        turn=run.turn,
         parent=opened.parent,
+        caused_by=opened.caused_by,
         payloads=envelope.payloads,
     )
+    if opened.delivery is not None:
+        _deliver(run, step, opened.delivery)
     run.steps.append(step)
     run.open_steps[index] = step
     run.step_by_request[opened.request] = index
@@ -137,11 +179,20 @@ def _open_step(run: Run, entry: Entry, opened: StepOpened) -> None:
     _tally(run, step, 1)
 
 
+def _deliver(run: Run, step: Step, delivery: Delivery) -> None:
+    repeats = delivery.repeats.step if delivery.repeats and delivery.repeats.run == run.id else None
+    _require(repeats is None or 0 <= repeats < len(run.steps), "it repeats no step of the run")
+    step.delivery = delivery
+    run.effects.opened(step, None if repeats is None else run.steps[repeats])
+
+
 def _settle_step(run: Run, step: Step, settled: StepSettled, time: int) -> None:
     _tally(run, step, -1)
     step.late = step.settled is not None
     step.settled, step.ended_at = settled, time
-    run.open_steps.pop(step.index, None)
+    if run.open_steps.pop(step.index, None) is not None:
+        step.steps_at_end = len(run.steps)
+    run.effects.settled(step)
     _tally(run, step, 1)
 
 
@@ -189,6 +240,11 @@ def _step_of(run: Run, envelope: Envelope) -> Step:
     if envelope.step is None or not 0 <= envelope.step < len(run.steps):
         raise IllegalEntry("it names no step of the run")
     return run.steps[envelope.step]
+
+
+def _require_earlier(index: int, *links: int | None) -> None:
+    for link in links:
+        _require(link is None or 0 <= link < index, "a step can link only to an earlier one")
 
 
 def _require(holds: bool, otherwise: str) -> None:

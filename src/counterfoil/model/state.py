@@ -4,54 +4,29 @@ from collections.abc import Iterator
 
 import msgspec
 
+from counterfoil.model.effects import Effects
 from counterfoil.model.entries import (
     DEFAULT_PROJECT,
     AttemptEnded,
     AttemptStarted,
     AuthorityPresented,
-    Charge,
     ContentErased,
     Noted,
     PayloadRef,
-    StepOpened,
-    StepSettled,
     StopReason,
 )
-from counterfoil.model.vocabulary import RunStatus, StepStatus
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import Disposition, RunStatus, StopKind
 
 GENESIS = "0" * 64
-
-
-class Step(msgspec.Struct, kw_only=True):
-    index: int
-    opened: StepOpened
-    origin: str
-    attempt: int | None
-    intent_hash: str
-    started_at: int
-    parent: int | None
-    payloads: dict[str, PayloadRef]
-    settled: StepSettled | None = None
-    ended_at: int | None = None
-    # The entry that holds the step's latest receipt.
-    receipt_seq: int | None = None
-    late: bool = False
-    # What a late outcome took the place of.
-    replaced_payloads: dict[str, PayloadRef] | None = None
-
-    @property
-    def status(self) -> str:
-        return self.settled.status if self.settled else StepStatus.RUNNING
-
-    @property
-    def charge(self) -> Charge | None:
-        return self.settled.charge if self.settled else None
+CANCELLED_BY_PERSON = StopReason(StopKind.CANCEL, "run_cancelled", retryable=False)
 
 
 class Attempt(msgspec.Struct, kw_only=True):
     number: int
     started: AttemptStarted
     started_at: int
+    payloads: dict[str, PayloadRef]
     ended: AttemptEnded | None = None
     ended_at: int | None = None
 
@@ -78,8 +53,17 @@ class Erasure(msgspec.Struct):
     time: int
 
 
+class Statement(msgspec.Struct, kw_only=True):
+    """A word, such as an outcome or a person's name, with the text that goes with it."""
+
+    word: str
+    time: int
+    payloads: dict[str, PayloadRef]
+
+
 class Plan(msgspec.Struct, kw_only=True):
     source: str
+    turn: str | None
     step: int | None
     payloads: dict[str, PayloadRef]
 
@@ -124,6 +108,8 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     attempt: int = 0
     ended_at: int | None = None
     stop_reason: StopReason | None = None
+    turn: str | None = None
+    effects_in_doubt: int = 0
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -153,6 +139,21 @@ class Run(msgspec.Struct, kw_only=True):
     accounts: dict[str, Balance] = {}
     erasures: list[Erasure] = []
     erased: set[str] = set()
+    resume_key: str | None = None
+    effects: Effects = msgspec.field(default_factory=Effects)
+    outcomes: list[Statement] = []
+    cancellation: Statement | None = None
+
+    @property
+    def turn(self) -> str | None:
+        return self.attempts[-1].started.turn if self.attempts else None
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether nothing is left for a resume to do."""
+        return self.cancellation is not None or (
+            self.end is not None and self.end.disposition == Disposition.DONE
+        )
 
     @property
     def open_attempt(self) -> Attempt | None:
@@ -166,11 +167,13 @@ class Run(msgspec.Struct, kw_only=True):
     def status(self) -> str:
         """What the entries alone say. Whether an open attempt still lives is the lease's to tell."""
         if self.end is not None:
-            return self.end.status
+            return RunStatus.CANCELLED if self.cancellation else self.end.status
         return RunStatus.RUNNING if self.attempts else RunStatus.UNKNOWN
 
     @property
     def stop_reason(self) -> StopReason | None:
+        if self.cancellation is not None:
+            return CANCELLED_BY_PERSON
         return self.end.stop_reason if self.end else self.stop
 
     @property
@@ -181,7 +184,9 @@ class Run(msgspec.Struct, kw_only=True):
         """Each use of a payload: its step if it has one, its role, and the reference."""
         holders: list[tuple[int | None, dict[str, PayloadRef]]] = [(None, self.payloads)]
         holders += [(step.index, step.payloads) for step in self.steps]
-        holders += [(step.index, step.replaced_payloads) for step in self.steps if step.replaced_payloads]
+        holders += [(step.index, replaced) for step in self.steps for replaced in step.replaced_payloads]
+        holders += [(None, attempt.payloads) for attempt in self.attempts]
+        holders += [(None, stated.payloads) for stated in (*self.outcomes, self.cancellation) if stated]
         holders += [(holder.step, holder.payloads) for holder in self.plans]
         holders += [(holder.step, holder.payloads) for holder in self.notes]
         if self.authority is not None and self.authority.login is not None:
@@ -199,4 +204,6 @@ class Run(msgspec.Struct, kw_only=True):
             attempt=len(self.attempts),
             ended_at=self.attempts[-1].ended_at if self.attempts else None,
             stop_reason=self.stop_reason,
+            turn=self.turn,
+            effects_in_doubt=len(self.effects.in_doubt),
         )

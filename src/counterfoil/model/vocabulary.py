@@ -5,11 +5,19 @@ Stored fields are typed as plain strings, so that a word added by a later versio
 
 from enum import StrEnum
 
+# The name of the tool call that reads a resource from an MCP server.
+RESOURCE_READ = "resources/read"
+# The agent of a run that has no supervisor.
+PYTHON_AGENT = "python-api"
+PROXY_AGENT = "mcp-proxy"
+
 
 class Origin(StrEnum):
     SUPERVISOR = "supervisor"
     GATEWAY = "gateway"
     HOOK = "hook"
+    PROXY = "proxy"
+    API = "api"
     PERSON = "person"
     RECOVERY = "recovery"
     IMPORT = "import"
@@ -19,6 +27,7 @@ class Kind(StrEnum):
     LLM = "llm"
     TOOL_CALL = "tool_call"
     AGENT = "agent"
+    DECISION = "decision"
     MEMORY = "memory"
     COMPACTION = "compaction"
     MODE_CHANGE = "mode_change"
@@ -34,6 +43,17 @@ class StepStatus(StrEnum):
     DENIED = "denied"
     INTERRUPTED = "interrupted"
     IN_DOUBT = "in_doubt"
+
+
+class StepCode(StrEnum):
+    """The codes of a settled step that the rules for effects depend on."""
+
+    REPLAYED = "replayed"
+    RESOLVED = "resolved"
+    # Another send under the same key settled the question.
+    SAME_EFFECT = "same_effect"
+    NOT_SENT = "not_sent"
+    INPUT_REQUIRED = "input_required"
 
 
 class RunStatus(StrEnum):
@@ -56,6 +76,7 @@ class StopKind(StrEnum):
     AUTHORITY = "authority"
     TIME = "time"
     CANCEL = "cancel"
+    DOUBT = "doubt"
     FAULT = "fault"
 
 
@@ -75,4 +96,5 @@ class NoteCode(StrEnum):
     SESSION_ENDED = "session_ended"
     PROCESSES_ENDED = "processes_ended"
     IMPORT_ENDED = "import_ended"
+    SERVER_JUNK = "server_junk"
     CANNOT_START = "cannot_start"

@@ -50,6 +50,8 @@ class ErasurePlan(NamedTuple):
     doomed: list[Doomed]
     # They have content that would go, and are left alone, as they may still add it again.
     live: list[Run]
+    # Retention leaves these alone until they are finished or cancelled.
+    resumable: list[Run]
 
 
 def plan_erasure(home: Home, selection: Selection) -> ErasurePlan:
@@ -57,7 +59,7 @@ def plan_erasure(home: Home, selection: Selection) -> ErasurePlan:
         raise BadInput(
             f"Text of under {MATCH_CHARACTERS_MIN} characters would match almost everything. Give more."
         )
-    plan = ErasurePlan([], [])
+    plan = ErasurePlan([], [], [])
     with queries.open_store(home) as store:
         for run in _runs(store, FileLeases(home.leases), selection):
             roles = {role for index, role, _ in run.payload_refs() if selection.step in (None, index)}
@@ -68,6 +70,8 @@ def plan_erasure(home: Home, selection: Selection) -> ErasurePlan:
             doomed = _doomed(store, run, selection)
             if doomed.uses and run.open_attempt is not None:
                 plan.live.append(run)
+            elif doomed.uses and selection.ended_before is not None and _awaits_resume(run):
+                plan.resumable.append(run)
             elif doomed.uses or doomed.matching_entries:
                 plan.doomed.append(doomed)
     return plan
@@ -126,6 +130,15 @@ def _runs(store: Store, leases: FileLeases, selection: Selection) -> Iterator[Ru
         )
         if selection.ended_before is None or (run.open_attempt is None and ended_at < selection.ended_before):
             yield run
+
+
+def _awaits_resume(run: Run) -> bool:
+    """Erasing such a run would leave its work half done, with no safe way to do the rest."""
+    stop = run.stop_reason
+    can_resume = (
+        bool(run.attempts) and not run.is_finished and not run.erasures and (stop is None or stop.retryable)
+    )
+    return can_resume and (run.resume_key is not None or bool(run.effects.by_key))
 
 
 def _doomed(store: Store, run: Run, selection: Selection) -> Doomed:

@@ -9,7 +9,7 @@ from counterfoil.evidence.behalf import format as behalf
 from counterfoil.evidence.report import Fault
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.errors import BadInput
-from counterfoil.model.state import Step
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Kind
 from counterfoil.records.recorded import Recorded
 

@@ -12,7 +12,8 @@ from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.journal.store import Reader, RunRow, Store
 from counterfoil.model import reducer
 from counterfoil.model.errors import RunNotFound, StoreDamaged
-from counterfoil.model.state import Run, Step, Summary
+from counterfoil.model.state import Run, Summary
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import RunStatus
 
 NO_RUNS = "There are no runs yet. Record one with `counterfoil run -- COMMAND`, or see `counterfoil demo`."
@@ -71,6 +72,22 @@ def list_runs(home: Home, limit: int | None) -> list[Summary]:
             load_run(store, leases, summary.id).summary() if is_abandoned(summary, leases) else summary
             for summary in summaries
         ]
+
+
+def unfinished(store: Store, leases: Leases, key_prefix: str) -> list[Summary]:
+    """The runs under such a resume key that have work left and no live attempt, oldest first."""
+    with store.read() as reader:
+        summaries = [stored_summary(row) for key, row in reader.unfinished() if key.startswith(key_prefix)]
+    current = (
+        load_run(store, leases, summary.id) if is_abandoned(summary, leases) else summary
+        for summary in summaries
+    )
+    left = (
+        each.summary() if isinstance(each, Run) else each
+        for each in current
+        if not (isinstance(each, Run) and each.is_finished)
+    )
+    return [summary for summary in left if summary.status != RunStatus.RUNNING]
 
 
 def stored_summary(row: RunRow) -> Summary:

@@ -6,29 +6,60 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from counterfoil.gate.attempts import Attempts
+from counterfoil.gate.gate import Gate
+from counterfoil.gate.interventions import Interventions
 from counterfoil.home import Home
 from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import FileLeases
+from counterfoil.journal.originals import Originals
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.masking import Masker
-from counterfoil.records import keyring
+from counterfoil.records import keyring, queries
 
 
 class OpenHome(NamedTuple):
     home: Home
     journal: Journal
-    attempts: Attempts
+    store: SqliteStore
     leases: FileLeases
+    gate: Gate
+    attempts: Attempts
+    interventions: Interventions
 
 
 @contextmanager
 def open_for_writing(home: Home) -> Iterator[OpenHome]:
+    opened = open_home(home)
+    with closing(opened.store):
+        yield opened
+
+
+def open_home(home: Home) -> OpenHome:
     home.create()
     key = keyring.signing_key(home)
     keyring.own_key(home, home.log_key_file)
-    with closing(SqliteStore(home.database)) as store:
-        journal, leases = Journal(store, key, Masker()), FileLeases(home.leases)
-        yield OpenHome(home, journal, Attempts(journal, leases), leases)
+    store, leases = SqliteStore(home.database), FileLeases(home.leases)
+    journal = Journal(
+        store, key, Masker(), Originals(lambda: keyring.own_key(home, home.originals_key_file).seed)
+    )
+    return OpenHome(
+        home,
+        journal,
+        store,
+        leases,
+        Gate(journal, leases),
+        Attempts(journal, leases),
+        Interventions(journal, leases),
+    )
+
+
+@contextmanager
+def open_at_run(home: Home, reference: str) -> Iterator[tuple[OpenHome, str]]:
+    """The home with the id of one of its runs. A run that is not found leaves no new home behind."""
+    with queries.open_store(home) as store, store.read() as reader:
+        run_id = queries.find_run(reader, reference).id
+    with open_for_writing(home) as opened:
+        yield opened, run_id
 
 
 def acting_user() -> str:

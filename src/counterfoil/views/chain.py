@@ -9,7 +9,8 @@ from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.explanation import Explanation
 from counterfoil.evidence.authority.tokens import holder_of
 from counterfoil.jsonio import JsonObject, as_text
-from counterfoil.model.state import Run, Step
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import StepStatus
 from counterfoil.views import text, wording
 

@@ -10,10 +10,11 @@ from counterfoil.evidence.verdicts import Verdict
 from counterfoil.formats.conversations import join_request
 from counterfoil.formats.model_apis.catalogue import APIS
 from counterfoil.jsonio import JsonObject, as_object
-from counterfoil.model.entries import AttemptEnded, SignedReceipt, StopReason
+from counterfoil.model.entries import AttemptEnded, Delivery, PayloadRef, SignedReceipt, StopReason
 from counterfoil.model.money import usd_text
-from counterfoil.model.state import Run, Step, Summary, Totals
-from counterfoil.model.vocabulary import Disposition
+from counterfoil.model.state import Attempt, Run, Statement, Summary, Totals
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import Disposition, StopKind
 from counterfoil.views import payloads, text
 from counterfoil.views.payloads import ReadContent
 
@@ -28,6 +29,8 @@ def summary(run: Summary) -> JsonObject:
         "ended_at": _time(run.ended_at),
         "stop_reason": _stop_reason(run.stop_reason),
         "totals": _totals(run.totals),
+        "attempts": run.attempt,
+        "effects_in_doubt": run.effects_in_doubt,
     }
 
 
@@ -53,6 +56,9 @@ def run_document(run: Run, status: str, read: ReadContent) -> JsonObject:
             for each in run.erasures
         ],
         "plan": plan and {"source": plan.source} | as_object(payloads.value_of(plan.payloads["plan"], read)),
+        "outcome": _statement(run.outcomes[-1] if run.outcomes else None, "status", "summary", read),
+        "cancellation": _statement(run.cancellation, "by", "reason", read),
+        "history": [_attempt(attempt, read) for attempt in run.attempts],
         "steps": [_step(step) for step in run.steps],
         "notes": [
             {"code": note.noted.code, "time": _time(note.time), "step": note.step, "facts": note.noted.facts}
@@ -113,6 +119,41 @@ def report_document(report: Report, verdicts: Sequence[Verdict]) -> JsonObject:
     }
 
 
+def _statement(stated: Statement | None, word: str, role: str, read: ReadContent) -> JsonObject | None:
+    if stated is None:
+        return None
+    return {word: stated.word, role: _content(stated.payloads, role, read), "time": _time(stated.time)}
+
+
+def _attempt(attempt: Attempt, read: ReadContent) -> JsonObject:
+    return {
+        "attempt": attempt.number,
+        "turn": attempt.started.turn,
+        "started_at": _time(attempt.started_at),
+        "ended_at": _time(attempt.ended_at),
+        "status": attempt.ended and attempt.ended.status,
+        "stop_reason": _stop_reason(attempt.ended.stop_reason if attempt.ended else None),
+        "correction": _content(attempt.payloads, "correction", read),
+    }
+
+
+def _content(refs: dict[str, PayloadRef], role: str, read: ReadContent) -> object:
+    return payloads.value_of(refs[role], read) if role in refs else None
+
+
+def _effect(delivery: Delivery | None) -> JsonObject | None:
+    if delivery is None or not delivery.effect:
+        return None
+    return {
+        "key": None if delivery.named else delivery.key,
+        "key_named": delivery.named,
+        "keyed_until": _time(delivery.keyed_until),
+        "fingerprint": delivery.fingerprint,
+        "grant": delivery.grant,
+        "repeats": delivery.repeats and msgspec.structs.asdict(delivery.repeats),
+    }
+
+
 def _finding(found: Finding) -> JsonObject:
     return {
         "class": found.fault,
@@ -133,12 +174,14 @@ def _step(step: Step) -> JsonObject:
         "code": settled.code if settled else None,
         "denied_by": settled.denied_by if settled else None,
         "parent": step.parent,
-        "caused_by": opened.caused_by,
+        "caused_by": step.caused_by,
         "subagent": opened.subagent,
         "call_id": opened.call_id,
         "origin": step.origin,
         "gated": opened.gated,
         "late": step.late,
+        "attempt": step.attempt,
+        "effect": _effect(step.delivery),
         "started_at": _time(step.started_at),
         "ended_at": _time(step.ended_at),
         "facts": opened.facts | (settled.facts if settled else {}),
@@ -192,8 +235,11 @@ def _stop_reason(reason: StopReason | None) -> JsonObject | None:
 def _blocker(end: AttemptEnded | None) -> JsonObject | None:
     if end is None or end.disposition != Disposition.BLOCKED or end.stop_reason is None:
         return None
-    own_budget = end.stop_reason.limit_class == "run_cost"
-    action = "Run again with a higher --budget." if own_budget else "Run again with a new grant."
+    action = "Run again with a new grant."
+    if end.stop_reason.limit_class == "run_cost":
+        action = "Resume it with a higher --budget."
+    elif end.stop_reason.kind == StopKind.DOUBT:
+        action = "Resolve the effect in doubt, and open the run again."
     return {"reason_code": end.stop_reason.code, "owner": "user", "unblock_action": action}
 
 

@@ -16,4 +16,8 @@ def render(run: Run, exported: Path | None) -> Iterator[str]:
     in_doubt = sum(step.status == StepStatus.IN_DOUBT for step in run.steps)
     yield f"{wording.calls(run.totals)}{f', {in_doubt} in doubt' if in_doubt else ''}. Cost: {wording.cost(run)}."
     check = f", or counterfoil verify {shlex.quote(text.line(str(exported)))}" if exported else ""
-    yield f"Next: counterfoil show {run_id}{check}"
+    yield from wording.how_to_resolve(run)
+    stop = run.stop_reason
+    can_resume = not run.is_finished and (stop is None or stop.retryable) and run.steps
+    resume = f", or counterfoil resume {run_id}{' --budget USD' if stop and stop.limit_class == 'run_cost' else ''}"
+    yield f"Next: counterfoil show {run_id}{resume if can_resume else ''}{check}"

@@ -8,7 +8,8 @@ from counterfoil import jsonio
 from counterfoil.formats.model_apis.catalogue import APIS
 from counterfoil.jsonio import as_object, as_text
 from counterfoil.model.entries import JSON_MEDIA, PayloadRef
-from counterfoil.model.state import Run, Step
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Kind
 from counterfoil.views import text
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from counterfoil.model.entries import ModelIntent, SignedReceipt
+from counterfoil.model.entries import Delivery, ModelIntent, SignedReceipt
 from counterfoil.model.money import usd_display
 from counterfoil.model.pricing import Billing
-from counterfoil.model.state import Run, Step
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
 from counterfoil.views import payloads, text, wording
 from counterfoil.views.payloads import ReadContent
 
@@ -29,9 +30,11 @@ def render(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | Non
     yield text.field("Started", text.local_time(step.started_at) + took)
     seen = "admitted before it happened" if opened.gated else "reported by the agent, not gated"
     yield text.field("Seen", f"by the {text.line(step.origin)}, {seen}")
-    for label, index in (("Part of", step.parent), ("Caused by", opened.caused_by)):
+    for label, index in (("Part of", step.parent), ("Caused by", step.caused_by)):
         if index is not None:
             yield text.field(label, f"step {index} ({text.line(run.steps[index].opened.name)})")
+    if (delivery := step.delivery) is not None and delivery.effect:
+        yield from _effect(run, step, delivery)
     if opened.model is not None:
         yield from _model_call(step, opened.model)
     if facts := opened.facts | (step.settled.facts if step.settled else {}):
@@ -42,6 +45,17 @@ def render(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | Non
     if receipt is not None:
         yield text.field("Receipt", f"signed by key {text.line(receipt.keyid)}")
     yield from _contents(step, read)
+
+
+def _effect(run: Run, step: Step, delivery: Delivery) -> Iterator[str]:
+    if delivery.key is not None:
+        key = "named by its caller" if delivery.named else text.line(delivery.key)
+        kept = delivery.keyed_until and f"; the sink keeps it until {text.local_time(delivery.keyed_until)}"
+        yield text.field("Key", key + (kept or ""))
+    if why := wording.why_sent_again(run, step):
+        yield text.field("Retry", why)
+    if delivery.grant is not None:
+        yield text.field("Grant", text.line(delivery.grant))
 
 
 def _model_call(step: Step, intent: ModelIntent) -> Iterator[str]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import click
 
 from counterfoil.jsonio import as_object, as_objects, as_text
-from counterfoil.model.state import Note, Run, Step
+from counterfoil.model.state import Note, Run
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Kind, NoteCode, StepStatus
 from counterfoil.views import payloads, text, wording
 from counterfoil.views.payloads import ReadContent
@@ -26,6 +27,7 @@ _QUIET_NOTES = (
 def render(run: Run, status: str, read: ReadContent, columns: int) -> Iterator[str]:
     command = payloads.command_of(run, read)
     yield from _header(run, status, command, columns)
+    yield from _statements(run, read, columns)
     yield from _plan(run, read, columns)
     notes: dict[int | None, list[Note]] = defaultdict(list)
     for note in run.notes:
@@ -72,6 +74,7 @@ def _header(run: Run, status: str, command: dict[str, object], columns: int) -> 
         yield text.field(
             "In doubt", f"step{'s' * (len(in_doubt) > 1)} {listed}: may or may not have happened"
         )
+        yield from (text.field("", line) for line in wording.how_to_resolve(run))
     if run.authority is not None:
         yield text.field(
             "Grant",
@@ -91,6 +94,17 @@ def _header(run: Run, status: str, command: dict[str, object], columns: int) -> 
         yield text.field(
             "Not shown", f"{text.counted(run.unknown_entries, 'entry', 'entries')} from a newer version"
         )
+
+
+def _statements(run: Run, read: ReadContent, columns: int) -> Iterator[str]:
+    for label, stated in (
+        ("Reason", run.cancellation),
+        ("Claims", run.outcomes[-1] if run.outcomes else None),
+    ):
+        words = [stated.word] if stated and label == "Claims" else []
+        words += [str(payloads.value_of(ref, read)) for ref in stated.payloads.values()] if stated else []
+        if words:
+            yield text.field(label, text.fit(text.line(": ".join(words)), columns - 10).rstrip())
 
 
 def _plan(run: Run, read: ReadContent, columns: int) -> Iterator[str]:
@@ -117,7 +131,11 @@ class _Table:
 
     def rows(self) -> Iterator[str]:
         yield text.dim(self._row("#", "AT", "TOOK", "STEP", "STATUS".ljust(self._status_columns), "COST"))
+        shown_attempts = 1
         for step, branch, stem in _tree(self._run):
+            if not branch and (step.attempt or 0) > shown_attempts:
+                yield from self._attempts(shown_attempts, step.attempt or 0)
+                shown_attempts = step.attempt or 0
             took = (
                 ""
                 if step.ended_at in (None, step.started_at)
@@ -137,12 +155,27 @@ class _Table:
                     text.fit(f"{stem}{remark}", self._step_columns + 18).rstrip()
                 )
 
+        yield from self._attempts(shown_attempts, len(self._run.attempts))
+
+    def _attempts(self, start: int, stop: int) -> Iterator[str]:
+        """A line where each later attempt began."""
+        attempts = self._run.attempts
+        for before, attempt in zip(attempts[start - 1 : stop], attempts[start:stop], strict=False):
+            turn, why = attempt.started.turn, wording.why_attempt_ended(self._run, before)
+            line = f"turn {turn}" if turn and turn != before.started.turn else "resumed"
+            line += f", after {why}" if why else ""
+            if "correction" in attempt.payloads:
+                line += f"; correction: {payloads.value_of(attempt.payloads['correction'], self._read)}"
+            at = text.duration(attempt.started_at - self._run.started_at)
+            lead = f"{'':>{self._index_columns}}  {at:>6}".ljust(self._lead)
+            yield text.dim(lead + text.fit(f"── {text.line(line)}", self._step_columns + 18).rstrip())
+
     def _row(self, index: str, at: str, took: str, step: str, status: str, cost: str) -> str:
         step = text.fit(step, self._step_columns)
         return f"{index:>{self._index_columns}}  {at:>6}  {took:>6}  {step}  {status} {cost:>9}".rstrip()
 
     def _remarks(self, step: Step) -> Iterator[str]:
-        if why := wording.why_settled(step):
+        for why in filter(None, (wording.why_sent_again(self._run, step), wording.why_settled(step))):
             yield f"↳ {why}"
         for note in self._notes.get(step.index, ()):
             yield f"↳ {wording.note(note.noted)}"
@@ -168,7 +201,7 @@ def _tree(run: Run) -> Iterator[tuple[Step, str, str]]:
     children: dict[int | None, list[Step]] = defaultdict(list)
     for step in run.steps:
         # A tool call hangs from the reply that asked for it.
-        children[step.parent if step.opened.caused_by is None else step.opened.caused_by].append(step)
+        children[step.parent if step.caused_by is None else step.caused_by].append(step)
     pending = [(step, "", "") for step in reversed(children[None])]
     while pending:
         step, branch, stem = pending.pop()

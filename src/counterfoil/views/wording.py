@@ -3,8 +3,19 @@
 from counterfoil.model.entries import Noted, StopReason
 from counterfoil.model.money import usd_display
 from counterfoil.model.pricing import Estimate
-from counterfoil.model.state import Run, Step, Totals
-from counterfoil.model.vocabulary import DeniedBy, NoteCode, RunStatus, StopKind
+from counterfoil.model.state import Attempt, Run, Totals
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import (
+    PROXY_AGENT,
+    PYTHON_AGENT,
+    DeniedBy,
+    Disposition,
+    NoteCode,
+    RunStatus,
+    StepCode,
+    StepStatus,
+    StopKind,
+)
 from counterfoil.views import text
 
 SHORT_ID = 8
@@ -25,7 +36,7 @@ _CODES = {
     "client_hung_up": "the agent hung up",
     "reply_cut": "the reply was cut off",
     "reply_too_large": "the reply passed the size limit",
-    "not_sent": "the provider could not be reached",
+    "not_sent": "it was not sent",
     "stopped_by_user": "stopped by the user, perhaps half done",
     "no_hook": "no hook reported its outcome",
     "invalid_call": "the agent's client rejected the call",
@@ -34,8 +45,19 @@ _CODES = {
     "authorization_expired": "its grant expired",
     "user_interrupt": "interrupted with Ctrl-C",
     "sigterm": "Counterfoil was sent SIGTERM",
+    "sigint": "Counterfoil was sent SIGINT",
     "sighup": "the terminal was closed",
+    "task_cancelled": "its task was cancelled",
+    "client_died": "its client died, or left a call unanswered",
+    "client_cancelled": "the agent cancelled it",
+    "server_died": "the server ended before it answered",
+    "sender_died": "the proxy died before it had an answer",
+    "no_reply": "no reply came",
+    "input_required": "the server asked a question first",
+    "result_unrecorded": "its result could not be recorded",
+    "effect_in_doubt": "an effect is in doubt",
 }
+_DEATHS = {PYTHON_AGENT: "its process died", PROXY_AGENT: "the proxy died"}
 _NOTES: dict[str, str] = {
     NoteCode.ROUTE_PASSED: "passed through",
     NoteCode.ROUTE_UNMETERED: "passed through at an unknown cost",
@@ -43,6 +65,7 @@ _NOTES: dict[str, str] = {
     NoteCode.HOOK_GAP: "a hook did not see this call",
     NoteCode.SESSION_STARTED: "session started",
     NoteCode.SESSION_ENDED: "session ended",
+    NoteCode.SERVER_JUNK: "the server printed something on stdout that is no message",
     NoteCode.PROCESSES_ENDED: "processes left running, and ended",
 }
 
@@ -88,15 +111,44 @@ def step_cost(step: Step) -> str:
 
 
 def why_ended(run: Run) -> str | None:
-    if run.status == RunStatus.INTERRUPTED:
-        return "the supervisor died before the agent had finished"
-    if run.stop_reason is not None:
-        return _stop(run.stop_reason)
-    if any(note.noted.code == NoteCode.CANNOT_START for note in run.notes):
+    if run.cancellation is not None:
+        return f"{text.line(run.cancellation.word)} cancelled it"
+    if run.end is None:
+        return None if run.stop is None else _stop(run.stop)
+    return why_attempt_ended(run, run.attempts[-1])
+
+
+def why_attempt_ended(run: Run, attempt: Attempt) -> str | None:
+    if (end := attempt.ended) is None:
+        return None
+    stop = end.stop_reason
+    if end.status == RunStatus.INTERRUPTED and (
+        stop is None or stop.code not in ("client_died", "effect_in_doubt")
+    ):
+        return _DEATHS.get(run.agent, "the supervisor died before the agent had finished")
+    if stop is not None:
+        return _stop(stop)
+    notes = (note for note in run.notes if attempt.started_at <= note.time <= (attempt.ended_at or 0))
+    if any(note.noted.code == NoteCode.CANNOT_START for note in notes):
         return "the command could not start"
-    if run.end is not None and run.end.exit_code:
-        return f"the agent exited with code {run.end.exit_code}"
-    return None
+    if end.exit_code:
+        return f"the {'server' if run.agent == PROXY_AGENT else 'agent'} exited with code {end.exit_code}"
+    return (
+        "its code raised an exception"
+        if (end.status, end.disposition) == (RunStatus.FAILED, Disposition.YIELDED)
+        and run.agent == PYTHON_AGENT
+        else None
+    )
+
+
+def how_to_resolve(run: Run) -> list[str]:
+    """A line on the first effect in doubt, if there is one."""
+    if (step := next(iter(run.effects.in_doubt.values()), None)) is None:
+        return []
+    return [
+        f"Check whether {text.line(step.opened.name)} happened, then run: "
+        f"counterfoil resolve {run.id[:SHORT_ID]}:{step.index} --done (or --not-done)"
+    ]
 
 
 def _stop(reason: StopReason) -> str:
@@ -105,7 +157,7 @@ def _stop(reason: StopReason) -> str:
         return f"its {whose} is used up ({text.line(reason.code)})"
     if reason.kind == StopKind.TIME and reason.aggregate:
         return f"it ran for the {text.duration(reason.aggregate.limit * 1000)} allowed ({text.line(reason.code)})"
-    if reason.kind == StopKind.FAULT:
+    if reason.kind == StopKind.FAULT and reason.code not in _CODES:
         return f"Counterfoil could not go on ({text.line(reason.code)})"
     return _code(reason.code)
 
@@ -115,11 +167,32 @@ def why_settled(step: Step) -> str | None:
         return None
     if settled.denied_by is not None:
         return f"by {_DENIERS.get(settled.denied_by) or text.line(settled.denied_by)} ({text.line(settled.code or '')})"
+    facts = {name: text.line(str(value)) for name, value in settled.facts.items()}
+    match settled.code:
+        case StepCode.RESOLVED:
+            return f"resolved as {'done' if settled.status == StepStatus.OK else 'not done'} by {facts.get('by')}"
+        case StepCode.REPLAYED:
+            run = f" of run {facts['of_run'][:SHORT_ID]}" if "of_run" in facts else ""
+            return f"not sent: answered with the result of step {facts.get('of_step')}{run}"
+        case StepCode.SAME_EFFECT:
+            return f"the same effect as step {facts.get('as_step')}, which settled the doubt"
+        case "raised":
+            return f"raised {facts.get('exception')}"
     return _code(settled.code) if settled.code else None
 
 
+def why_sent_again(run: Run, step: Step) -> str | None:
+    earlier = step.delivery.repeats if step.delivery else None
+    if earlier is None or step.status == StepStatus.DENIED or step.code == StepCode.REPLAYED:
+        return None
+    elsewhere = "" if earlier.run == run.id else f" of run {text.line(earlier.run[:SHORT_ID])}"
+    return f"step {earlier.step}{elsewhere} sent again, under its saved key"
+
+
 def _code(code: str) -> str:
-    return _CODES.get(code) or text.line(code.replace("http_", "the provider answered "))
+    return _CODES.get(code) or text.line(
+        code.replace("http_", "the provider answered ").replace("jsonrpc_", "the server answered with error ")
+    )
 
 
 def note(noted: Noted) -> str:

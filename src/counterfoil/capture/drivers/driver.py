@@ -18,6 +18,13 @@ _SUBSCRIPTION_TOKEN = "Bearer sk-ant-oat"
 _BILLED_LOGINS = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
 
 
+class Resumption(NamedTuple):
+    """What to tell the agent, and the session of its own to go on in, if it had begun one."""
+
+    notice: str
+    session: str | None
+
+
 class Invocation(NamedTuple):
     """What the user asked to run, and how closely to watch it."""
 
@@ -28,6 +35,7 @@ class Invocation(NamedTuple):
     gateway: bool = True
     hooks: bool = True
     on_terminal: bool = False
+    resumption: Resumption | None = None
 
 
 class Wiring(NamedTuple):
@@ -56,6 +64,8 @@ class Driver:
         # Whether the agent exits with 0 after Ctrl-C, though its work was cut short.
         self.hides_interrupts = False
         self.notices: list[str] = []
+        # A session that we chose for the agent, since nothing of its own will name one.
+        self.chosen_session: str | None = None
         if invocation.has_budget and Path(invocation.argv[0]).stem == "codex":
             raise CannotSupervise(
                 "Codex ignores OPENAI_BASE_URL, so its calls would miss the gateway and the budget could not hold. "
@@ -66,10 +76,20 @@ class Driver:
         return find_destinations(self.environment, self.invocation.folder)
 
     def launch(self, wiring: Wiring) -> Command:
-        return Command(self.invocation.argv, {**self.invocation.environment, **self.run_variables(wiring)})
+        return Command(
+            self.invocation.argv,
+            {**self.invocation.environment, **self.run_variables(wiring)},
+            self.invocation.folder,
+        )
 
     def run_variables(self, wiring: Wiring) -> dict[str, str]:
-        variables = {**wiring.gateway_variables, "COUNTERFOIL_RUN": wiring.recorder.lease.run}
+        lease, resumption = wiring.recorder.lease, self.invocation.resumption
+        variables = {
+            **wiring.gateway_variables,
+            "COUNTERFOIL_RUN": lease.run,
+            "COUNTERFOIL_ATTEMPT": str(lease.attempt),
+            "COUNTERFOIL_NOTICE": resumption.notice if resumption else "",
+        }
         exempt = proxy_setting(self.environment, "no")
         if exempt != "*" and any(
             proxy_setting(self.environment, scheme) for scheme in ("http", "https", "all")

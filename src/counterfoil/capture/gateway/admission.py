@@ -82,7 +82,7 @@ class Admission:
                             await asyncio.wait_for(context.call_settled.wait(), _LOOK_AGAIN_S)
                     if not context.call_settled.is_set():
                         await context.recorder.recover_abandoned()
-                case decision:
+                case Admitted() | Refused() as decision:
                     return decision
 
     def _step_request(self, request_id: str, split: SplitRequest) -> StepRequest:

@@ -29,14 +29,13 @@ class Gateway:
     def __init__(self, context: Context, destinations: Mapping[str, Destination]) -> None:
         self._context = context
         self._passthrough = Passthrough(context)
-        self._token = context.recorder.ambient.new_id()
+        self.token = context.recorder.ambient.new_id()
         self._mounts = {variable.lower(): destination for variable, destination in destinations.items()}
-        context.recorder.masker.learn(self._token, "gateway-token")
 
     def variables(self, address: str) -> dict[str, str]:
         """The environment that points an agent at this gateway, when it listens on `address`."""
         return {
-            mount.upper(): f"{address}/{ROUTE}/{self._token}/{mount}{_version_suffix(destination)}"
+            mount.upper(): f"{address}/{ROUTE}/{self.token}/{mount}{_version_suffix(destination)}"
             for mount, destination in self._mounts.items()
         }
 
@@ -45,7 +44,7 @@ class Gateway:
         _, _, token, mount, rest = (*request.rel_url.raw_path.split("/", 4), "", "", "")[:5]
         destination = self._mounts.get(mount)
         if destination is None or not hmac.compare_digest(
-            token.encode(errors="replace"), self._token.encode()
+            token.encode(errors="replace"), self.token.encode()
         ):
             return answers.error(403, "wrong_run", "This gateway serves only the agent of its own run.")
         self._learn_credentials(request.headers)
@@ -99,11 +98,6 @@ class Gateway:
         for name in _CREDENTIAL_HEADERS:
             if value := headers.get(name):
                 self._context.recorder.masker.learn(value.rpartition(" ")[2], name)
-
-
-def is_gateway(address: str) -> bool:
-    url = URL(address)
-    return url.host == "127.0.0.1" and url.path.startswith(f"/{ROUTE}/")
 
 
 def _version_suffix(destination: Destination) -> str:

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from counterfoil.capture.process import terminal, tree
@@ -22,6 +23,7 @@ _EXIT_BY_SIGNAL = 128
 class Command(NamedTuple):
     argv: Sequence[str]
     environment: Mapping[str, str]
+    folder: Path
 
 
 class CannotStart(Error):
@@ -32,6 +34,10 @@ class CannotStart(Error):
         self.exit_code = EXIT_NOT_FOUND if missing else EXIT_CANNOT_EXECUTE
         remedy = "Check its name and your PATH." if missing else "Check that it is an executable file."
         super().__init__(f"Cannot start {program}: {os.strerror(error_number)}. {remedy}")
+
+
+def shell_code(return_code: int) -> int:
+    return return_code if return_code >= 0 else _EXIT_BY_SIGNAL - return_code
 
 
 def own_module(name: str, *arguments: str) -> list[str]:
@@ -64,6 +70,7 @@ class AgentProcess:
         """Raises CannotStart. The watchdog runs `if_orphaned` after it has cleaned up behind a dead supervisor."""
         await self._order(
             argv=list(command.argv),
+            folder=str(command.folder),
             environment={**command.environment, tree.MARKER_VARIABLE: self._marker},
             # Sharing our group gives the agent the terminal, its keys and job control, as the shell would.
             process_group=os.getpgrp() if terminal.has_terminal() else 0,
@@ -95,8 +102,7 @@ class AgentProcess:
     async def _listen(self) -> None:
         while (message := await self._next_message()) is not None:
             if "exited" in message:
-                code = message["exited"]
-                self.exited.set_result(code if code >= 0 else _EXIT_BY_SIGNAL - code)
+                self.exited.set_result(shell_code(message["exited"]))
             elif "ended" in message:
                 self._ended.set_result(message["ended"])
                 return

@@ -71,6 +71,7 @@ class Watchdog:
             self._agent = subprocess.Popen(
                 launch["argv"],
                 env=launch["environment"],
+                cwd=launch["folder"],
                 process_group=launch["process_group"],
                 # Descriptors that the user's shell opened are the agent's; ours are all close-on-exec.
                 close_fds=False,

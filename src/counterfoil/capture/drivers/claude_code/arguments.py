@@ -1,5 +1,6 @@
 """Reads the few of Claude Code's arguments that bear on supervision."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,9 @@ _WRAPPERS = (
 # Their values are free text, which may look like a flag.
 _TEXT_OPTIONS = ("--system-prompt", "--append-system-prompt", "--name", "-n")
 
+_SESSION_OPTIONS_WITH_VALUE = ("--session-id", "--resume", "-r", "--from-pr", "--teleport")
+SESSION_OPTIONS = (*_SESSION_OPTIONS_WITH_VALUE, "--continue", "-c", "--fork-session")
+
 
 class Arguments(NamedTuple):
     program: list[str]
@@ -24,6 +28,8 @@ class Arguments(NamedTuple):
     flags: set[str]
     settings: str | None
     setting_sources: list[str] | None
+    appended_prompt: str | None
+    input_format: str | None
 
 
 def find_program(argv: Sequence[str]) -> int | None:
@@ -68,7 +74,7 @@ def read_arguments(argv: Sequence[str]) -> Arguments:
             break
         name, joined, value = word.partition("=")
         taken = [word]
-        if name in ("--settings", "--setting-sources", *_TEXT_OPTIONS):
+        if name in ("--settings", "--setting-sources", "--input-format", *_TEXT_OPTIONS):
             if not joined:
                 taken += [following] if (following := next(words, None)) is not None else []
             values[name] = value if joined else "".join(taken[1:])
@@ -80,4 +86,26 @@ def read_arguments(argv: Sequence[str]) -> Arguments:
             rest += taken
     sources = values.get("--setting-sources")
     listed = None if sources is None else [source.strip() for source in sources.split(",")]
-    return Arguments(list(argv[:start]), rest, flags, values.get("--settings"), listed)
+    return Arguments(
+        list(argv[:start]),
+        rest,
+        flags,
+        values.get("--settings"),
+        listed,
+        values.get("--append-system-prompt"),
+        values.get("--input-format"),
+    )
+
+
+def without_session(rest: Sequence[str]) -> list[str]:
+    """The arguments, less those that choose a session."""
+    kept: list[str] = []
+    words, is_value = iter(rest), False
+    for word in words:
+        if word == "--":
+            return [*kept, word, *words]
+        name = word.partition("=")[0]
+        if name not in SESSION_OPTIONS and not (is_value and not word.startswith("-")):
+            kept += [word, *itertools.islice(words, word in _TEXT_OPTIONS)]
+        is_value = word in _SESSION_OPTIONS_WITH_VALUE
+    return kept

@@ -2,12 +2,18 @@
 
 import asyncio
 import contextlib
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
 from counterfoil import jsonio
 from counterfoil.capture.drivers.claude_code import loopholes, refusals
-from counterfoil.capture.drivers.claude_code.arguments import assignments, read_arguments
+from counterfoil.capture.drivers.claude_code.arguments import (
+    SESSION_OPTIONS,
+    assignments,
+    read_arguments,
+    without_session,
+)
 from counterfoil.capture.drivers.claude_code.hooks import Hooks
 from counterfoil.capture.drivers.claude_code.run_settings import HookEndpoint, run_settings
 from counterfoil.capture.drivers.claude_code.settings import read_settings
@@ -15,7 +21,7 @@ from counterfoil.capture.drivers.driver import Driver, Invocation, Wiring
 from counterfoil.capture.gateway.destinations import ANTHROPIC_API, Destination
 from counterfoil.capture.process.agent_process import Command
 from counterfoil.capture.tool_trail import Place
-from counterfoil.model.errors import CannotSupervise, Error
+from counterfoil.model.errors import CannotResume, CannotSupervise, Error
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _HOOK_ROUTE = "hooks"
@@ -45,6 +51,7 @@ class ClaudeCodeDriver(Driver):
             loopholes.require_hooks(self._arguments, self._settings, self.environment)
         if invocation.gateway:
             self._check_gateway()
+        self._rest = self._in_session()
 
     def destinations(self) -> dict[str, Destination]:
         found = super().destinations()
@@ -61,8 +68,8 @@ class ClaudeCodeDriver(Driver):
         # A file, since an argument would show the run's tokens to every user of the machine.
         path = wiring.scratch / "settings.json"
         path.write_bytes(jsonio.dumps(settings))
-        argv = [*self._arguments.program, "--settings", str(path), *self._arguments.rest]
-        return Command(argv, {**self.invocation.environment, **variables})
+        argv = [*self._arguments.program, "--settings", str(path), *self._rest]
+        return Command(argv, {**self.invocation.environment, **variables}, self.invocation.folder)
 
     async def finish(self) -> None:
         if self._watching is not None:
@@ -88,6 +95,30 @@ class ClaudeCodeDriver(Driver):
                 f"in its --settings, or a managed policy, does that. Correct it, {loopholes.NO_HOOKS_REMEDY}"
             )
         self._proof_of_life = None
+
+    def _in_session(self) -> list[str]:
+        """The user's arguments, with the session to use. Of two prompts, the client takes the first."""
+        arguments, resumption = self._arguments, self.invocation.resumption
+        if resumption is not None and resumption.session is not None:
+            if not resumption.session or "--no-session-persistence" in arguments.flags:
+                raise CannotResume(
+                    "Claude Code kept no session of this run that is known to us. Start a new run."
+                )
+            if arguments.input_format == "stream-json":
+                self.notices.append(
+                    f"Claude Code takes its prompts from stdin, so pass this on: {resumption.notice}"
+                )
+            return ["--resume", resumption.session, resumption.notice, *without_session(arguments.rest)]
+        rest = arguments.rest
+        if resumption is not None:
+            # It starts afresh with its own prompt. Of two such options, the last counts.
+            end = rest.index("--") if "--" in rest else len(rest)
+            appended = "\n\n".join(filter(None, (arguments.appended_prompt, resumption.notice)))
+            rest = [*rest[:end], "--append-system-prompt", appended, *rest[end:]]
+        if not self.hooked and arguments.flags.isdisjoint(SESSION_OPTIONS):
+            self.chosen_session = str(uuid.uuid4())
+            return ["--session-id", self.chosen_session, *rest]
+        return rest
 
     def _check_gateway(self) -> None:
         if (setting := loopholes.way_round_gateway(self._settings, self.environment)) is not None:

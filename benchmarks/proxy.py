@@ -1,0 +1,67 @@
+"""The time that the MCP proxy adds to a tool call, beside what FastMCP's adds."""
+
+import json
+import random
+import subprocess
+import time
+from contextlib import ExitStack
+from statistics import median
+
+from benchmarks.common import PEERS_PYTHON, has_peers, report, scratch_shell
+from tests.support.mcp_client import BareClient, text_of
+from tests.support.shell import COUNTERFOIL
+
+CALLS = 600
+WARM_UP_CALLS = 30
+ECHO = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("echo", log_level="ERROR")
+@server.tool()
+async def echo(text: str) -> str:
+    return text
+server.run()
+"""
+FASTMCP = """
+import json, sys
+from fastmcp.server import create_proxy
+command, *args = json.loads(sys.argv[1])
+create_proxy({"mcpServers": {"echo": {"command": command, "args": args}}}).run(show_banner=False, log_level="ERROR")
+"""
+
+
+def main() -> bool:
+    if not has_peers("Proxy"):
+        return False
+    server = [str(PEERS_PYTHON), "-c", ECHO]
+    commands = {
+        "direct": server,
+        "ours": [*COUNTERFOIL, "mcp", "--run", "bench", "--", *server],
+        "fastmcp": [str(PEERS_PYTHON), "-c", FASTMCP, json.dumps(server)],
+    }
+    times: dict[str, list[float]] = {route: [] for route in commands}
+    with scratch_shell("") as shell, ExitStack() as stack:
+        options = {
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.DEVNULL,
+            "text": True,
+        }
+        environment = shell.environment | {"FASTMCP_CHECK_FOR_UPDATES": "off"}
+        clients = {
+            route: BareClient(stack.enter_context(subprocess.Popen(command, env=environment, **options)))
+            for route, command in commands.items()
+        }
+        chance = random.Random(0)
+        for _ in range(WARM_UP_CALLS + CALLS):
+            text = chance.randbytes(64).hex()
+            for route in chance.sample(list(clients), len(clients)):
+                began = time.perf_counter()
+                result = clients[route].call("echo", text=text)
+                times[route].append(time.perf_counter() - began)
+                assert text_of(result) == text
+        assert sum(bool(step["effect"]) for step in shell.show("bench")["steps"]) == WARM_UP_CALLS + CALLS
+    direct, ours, theirs = (median(times[route][WARM_UP_CALLS:]) * 1000 for route in commands)
+    detail = f"{ours - direct:.2f} ms against {theirs - direct:.2f} ms, on a direct call of {direct:.2f} ms"
+    return report(
+        "Time that the proxy adds, against FastMCP's", (ours - direct) / (theirs - direct), 2 / 3, detail
+    )

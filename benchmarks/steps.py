@@ -1,0 +1,98 @@
+"""One workflow of sequential steps that each return 512 bytes, on one engine. Usage: ENGINE STEPS
+
+It works in the current folder, and prints the seconds that the workflow took, with start-up left out.
+"""
+
+import os
+import sqlite3
+import sys
+import time
+from collections.abc import Callable
+
+
+def result() -> str:
+    return os.urandom(256).hex()
+
+
+def floor(steps: int) -> Callable[[], object]:
+    connection = sqlite3.connect("floor.db", isolation_level=None)
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (data)")
+    return lambda: [connection.execute("INSERT INTO rows VALUES (?)", [result()]) for _ in range(2 * steps)]
+
+
+def counterfoil(steps: int) -> Callable[[], object]:
+    from counterfoil import open_run
+
+    with open_run("start-up"):
+        pass
+
+    def workflow() -> None:
+        with open_run("workflow") as run:
+            for number in range(steps):
+                run.effect("refund", lambda payload, key: result(), {"order": number}, keyed=True)
+            if os.environ.get("CRASH"):
+                print(time.perf_counter() - began, flush=True)
+                os._exit(0)
+            run.effect("mail", lambda payload, key: None, None)
+
+    return workflow
+
+
+def dbos(steps: int) -> Callable[[], object]:
+    from dbos import DBOS
+
+    DBOS(
+        config={
+            "name": "bench",
+            "system_database_url": "sqlite:///dbos.db",
+            "run_admin_server": False,
+            "log_level": "ERROR",
+        }
+    )
+
+    @DBOS.step()
+    def step(number: int) -> str:
+        return result()
+
+    @DBOS.workflow()
+    def workflow() -> None:
+        for number in range(steps):
+            step(number)
+
+    DBOS.launch()
+    return workflow
+
+
+def langgraph(steps: int) -> Callable[[], object]:
+    from typing import TypedDict
+
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.graph import END, START, StateGraph
+
+    class State(TypedDict):
+        number: int
+        result: str
+
+    graph = StateGraph(State)
+    graph.add_node("step", lambda state: {"number": state["number"] + 1, "result": result()})
+    graph.add_edge(START, "step").add_conditional_edges(
+        "step", lambda state: "step" if state["number"] < steps else END
+    )
+    saver = SqliteSaver(sqlite3.connect("langgraph.db", check_same_thread=False))
+    saver.setup()
+    saver.conn.execute("PRAGMA synchronous = FULL")
+    compiled, settings = (
+        graph.compile(saver),
+        {"configurable": {"thread_id": "1"}, "recursion_limit": steps + 9},
+    )
+    return lambda: compiled.invoke({"number": 0, "result": ""}, settings, durability="sync")
+
+
+if __name__ == "__main__":
+    run_workflow = {each.__name__: each for each in (floor, counterfoil, dbos, langgraph)}[sys.argv[1]](
+        int(sys.argv[2])
+    )
+    began = time.perf_counter()
+    run_workflow()
+    print(time.perf_counter() - began, flush=True)
+    os._exit(0)

@@ -1,0 +1,117 @@
+"""What earlier attempts at a turn recorded, and how far the code has now retraced it."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from counterfoil.model.effects import Likeness, likeness
+from counterfoil.model.entries import CodePlace
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import Kind, Origin, StepCode, StepStatus
+
+# The fact that marks a failure as a refusal of ours, which is decided afresh and never replayed.
+REFUSAL = "refusal"
+TOPIC = "topic"
+_PATH_KINDS = (Kind.TOOL_CALL, Kind.AGENT)
+
+
+class History:
+    """Its caller keeps other threads away."""
+
+    def __init__(self, run: Run, turn: str | None) -> None:
+        # The newest step at each slot, refusals aside.
+        self.steps: dict[str, Step] = {}
+        self.memories: dict[str, Step] = {}
+        self._run = run
+        self._ended_attempts = {
+            index for attempt in run.attempts if attempt.ended for index in attempt.ended.raised
+        }
+        self._positions: dict[str, int] = {}
+        self._slots_in: dict[str, list[str]] = defaultdict(list)
+        self._last_in: dict[tuple[str, int | None], int] = {}
+        self._effects_due: dict[str, Step] = {}
+        self._effects_within: dict[str, list[str]] = defaultdict(list)
+        self._tool_calls: dict[Likeness, deque[Step]] = defaultdict(deque)
+        self._next_in: dict[str, int] = {}
+        self._index(turn)
+
+    def visit(self, place: CodePlace) -> Step | None:
+        if (position := self._positions.get(place.slot)) is not None:
+            self._next_in[place.scope] = max(self._next_in.get(place.scope, 0), position + 1)
+            self._effects_due.pop(place.slot, None)
+        return self.steps.get(place.slot)
+
+    def pass_over(self, place: CodePlace) -> None:
+        """A step that is answered from the record takes with it all that its function did."""
+        for slot in self._effects_within.pop(place.slot, ()):
+            self._effects_due.pop(slot, None)
+
+    def effect_due(self, place: CodePlace) -> Step | None:
+        """A recorded effect that the code should have come to before it asks for a new one here."""
+        return next(iter(self._effects_due.values())) if place.in_order and self._effects_due else None
+
+    def failure_stands(self, step: Step) -> bool:
+        """Whether the code caught this step's exception and went on, so that it must take that way again."""
+        place, settled = step.opened.place, step.settled
+        if "raised" not in step.payloads or place is None or settled is None or self._is_given_up(step):
+            return False
+        return self._last_in.get((place.scope, step.attempt), -1) >= (step.steps_at_end or 0)
+
+    def recalled(self, scope: str, topic: str) -> Step | None:
+        """The write that the scope's next recorded step had read, or else the newest."""
+        slots, position = self._slots_in.get(scope, ()), self._next_in.get(scope, 0)
+        following = self.steps.get(slots[position]) if position < len(slots) else None
+        if following is not None and following.opened.place is not None and self._binds(following):
+            written_by = following.opened.place.recalled.get(topic)
+            if written_by is not None and written_by < len(self._run.steps):
+                return None if written_by < 0 else self._run.steps[written_by]
+        return self.memories.get(topic)
+
+    def next_equal_call(self, like: Likeness) -> Step | None:
+        calls = self._tool_calls.get(like)
+        return calls.popleft() if calls else None
+
+    def ahead(self, step: Step) -> Iterator[Step]:
+        return (self._run.steps[index] for index in range(step.index, len(self._run.steps)))
+
+    def _binds(self, step: Step) -> bool:
+        return step.may_have_happened or self.failure_stands(step)
+
+    def _is_given_up(self, step: Step) -> bool:
+        refused = step.status == StepStatus.DENIED or (
+            step.settled is not None and REFUSAL in step.settled.facts
+        )
+        return refused or step.index in self._ended_attempts
+
+    def _index(self, turn: str | None) -> None:
+        # What follows a refusal or a fatal exception is the code's way out, which a retry need not take again.
+        ways_out: set[int | None] = set()
+        for step in list(self._run.steps):
+            place = step.opened.place
+            if step.opened.kind == Kind.MEMORY and place is not None:
+                self.memories[str(step.opened.facts.get(TOPIC))] = step
+            if step.turn != turn or step.origin != Origin.API:
+                continue
+            if place is None:
+                if step.status == StepStatus.OK and step.code != StepCode.REPLAYED:
+                    self._tool_calls[likeness(step)].append(step)
+                continue
+            if step.status != StepStatus.DENIED:
+                self.steps[place.slot] = step
+            if step.opened.kind in _PATH_KINDS:
+                self._follow_path(step, place, step.attempt in ways_out)
+            if self._is_given_up(step):
+                ways_out.add(step.attempt)
+
+    def _follow_path(self, step: Step, place: CodePlace, is_way_out: bool) -> None:
+        self._last_in[place.scope, step.attempt] = step.index
+        if place.slot not in self._positions:
+            self._positions[place.slot] = len(self._slots_in[place.scope])
+            self._slots_in[place.scope].append(place.slot)
+        was_sent = step.is_effect and step.may_have_happened and step.code != StepCode.REPLAYED
+        if was_sent and place.in_order and not is_way_out:
+            self._effects_due[place.slot] = outer = step
+            while (
+                outer.parent is not None and (outer := self._run.steps[outer.parent]).opened.place is not None
+            ):
+                self._effects_within[outer.opened.place.slot].append(place.slot)

@@ -1,0 +1,169 @@
+"""One opening of a run in this process: its attempt, if it got one, and the record that it retraces."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from counterfoil import jsonio
+from counterfoil.capture.api import calls, statements
+from counterfoil.capture.api.history import History
+from counterfoil.capture.api.process import this_process
+from counterfoil.capture.api.scopes import Scope, Use
+from counterfoil.capture.api.shared_home import SharedHome
+from counterfoil.evidence.salting import fingerprint
+from counterfoil.gate.attempts import unless_in_doubt
+from counterfoil.gate.gate import fenced
+from counterfoil.gate.requests import Lease
+from counterfoil.journal.prefetch import Prefetcher
+from counterfoil.model.entries import AttemptEnded, CodePlace, StopReason
+from counterfoil.model.errors import BadInput, Coded, Error
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StopKind
+
+if TYPE_CHECKING:
+    from counterfoil.capture.api.model_calls import ModelCalls
+
+_FAILURES_REMEMBERED = 1000
+
+
+class Session:
+    # The handles reach these through their session, and so need not import them.
+    step_call, effect_call, tool_call = calls.StepCall, calls.EffectCall, calls.ToolCall
+
+    def __init__(
+        self, home: SharedHome, run: Run, lease: Lease | None, turn: str | None, *, resumed: bool
+    ) -> None:
+        """With no lease the turn is over, and can only be replayed."""
+        self.home, self.opened = home, home.opened
+        self.run_id, self.name, self.turn = run.id, run.name or "", turn
+        self.resumed, self.finished = resumed, lease is None
+        self.as_opened = run
+        self.lock = threading.Lock()
+        self.history = History(run, turn)
+        self.root = Scope(self, ascii(turn))
+        self.statements = statements.Statements(self, run)
+        # The steps that this attempt has put at a slot.
+        self.taken: dict[str, int] = {}
+        self._lease, self._closed = lease, False
+        self._secret = self.opened.journal.secret(run.id)
+        self._outputs = Prefetcher(self.opened.journal, run)
+        self._failures: deque[tuple[BaseException, int]] = deque(maxlen=_FAILURES_REMEMBERED)
+        self._model_calls: ModelCalls | None = None
+
+    def require_open(self) -> None:
+        if self.home.process is not this_process():
+            raise BadInput(
+                f"Run {self.name!r} was opened before a fork. Open a run in the process that uses it."
+            )
+        if self._closed:
+            raise Coded(
+                f"Run {self.name!r} is closed. Finish its threads and tasks within the `with` block.",
+                "run_closed",
+            )
+
+    def lease(self, name: str) -> Lease:
+        """For something new, which only an attempt may do."""
+        self.require_open()
+        if self._lease is not None:
+            return self._lease
+        if self.as_opened.cancellation is not None and (
+            refusal := fenced(self.as_opened, Lease(self.run_id, 0))
+        ):
+            raise Coded(refusal.message, refusal.code)
+        raise Coded(
+            f"Run {self.name!r} has finished, and its record has no {name}. Nothing was sent. "
+            "Open it with a new turn= to go on, or check `run.finished` first.",
+            "run_finished",
+        )
+
+    def fingerprint(self, data: bytes) -> str:
+        return fingerprint(self._secret, data)
+
+    def place(self, use: Use, asked: bytes) -> CodePlace:
+        slot, scope = self.fingerprint(use.path.encode()), self.scope_digest(use.scope)
+        return CodePlace(slot, self.fingerprint(asked), scope, use.in_order, use.recalled)
+
+    def scope_digest(self, scope: Scope) -> str:
+        return "" if scope is self.root else self.fingerprint(scope.path.encode())
+
+    def recorded(self, place: CodePlace) -> Step | None:
+        """The step that stands at this place, from this attempt or an earlier one."""
+        self.require_open()
+        with self.lock:
+            earlier, taken = self.history.visit(place), self.taken.get(place.slot)
+        return earlier if taken is None else self.step(taken)
+
+    def pass_over(self, place: CodePlace) -> None:
+        with self.lock:
+            self.history.pass_over(place)
+
+    def step(self, index: int) -> Step:
+        return self.opened.journal.current(self.run_id).steps[index]
+
+    def value(self, step: Step, role: str) -> Any:
+        return jsonio.loads(self.content(step, role)) if role in step.payloads else None
+
+    def content(self, step: Step, role: str) -> bytes:
+        upcoming = (each.payloads[role] for each in self.history.ahead(step) if role in each.payloads)
+        return self._outputs.whole(step.payloads[role], upcoming)
+
+    def note_failure(self, failure: BaseException, index: int) -> None:
+        self._failures.append((failure, index))
+
+    def base_url(self, scope: Scope, provider: str, upstream: str | None) -> str:
+        from counterfoil.capture.api.model_calls import ModelCalls
+
+        self.require_open()
+        with self.home.process.lock:
+            self._model_calls = self._model_calls or ModelCalls(self.home, self.as_opened, self._lease)
+            return self._model_calls.base_url(scope, provider, upstream)
+
+    def as_our_error(self, failure: BaseException) -> BaseException:
+        """A client library reports the gateway's refusal as an error of its own."""
+        refusal = self._model_calls.refusal() if self._model_calls else None
+        return (
+            refusal
+            if refusal and isinstance(failure, Exception) and not isinstance(failure, Error)
+            else failure
+        )
+
+    def close(self, failure: BaseException | None) -> BaseException | None:
+        """End the attempt, and return the exception that should leave the block."""
+        if self._closed or self.home.process is not this_process():
+            return failure
+        self._closed = True
+        culprits = {id(each) for each in _members(failure)}
+        raised = tuple(index for each, index in self._failures if id(each) in culprits)
+        self._failures.clear()
+        if self._lease is not None:
+            self.opened.attempts.end_as(
+                self._lease, lambda run: self._verdict(run, failure, raised), Origin.API
+            )
+            self.home.run_ended()
+        return failure if failure is None else self.as_our_error(failure)
+
+    def stop_model_calls(self) -> "Future[None] | None":
+        """Must end before `close`, so that calls under way are settled by what they saw."""
+        return (
+            self._model_calls.close() if self._model_calls and self.home.process is this_process() else None
+        )
+
+    def _verdict(self, run: Run, failure: BaseException | None, raised: tuple[int, ...]) -> AttemptEnded:
+        if failure is None or (isinstance(failure, SystemExit) and not failure.code):
+            status = RunStatus.FAILED if self.statements.claims_failure else RunStatus.SUCCEEDED
+            return unless_in_doubt(AttemptEnded(status, Disposition.DONE), run)
+        if isinstance(failure, Exception | SystemExit):
+            return AttemptEnded(RunStatus.FAILED, Disposition.YIELDED, raised=raised)
+        code = "user_interrupt" if isinstance(failure, KeyboardInterrupt) else "task_cancelled"
+        reason = StopReason(StopKind.CANCEL, code, retryable=True)
+        return AttemptEnded(RunStatus.CANCELLED, Disposition.YIELDED, reason, raised=raised)
+
+
+def _members(failure: BaseException | None) -> Iterator[BaseException]:
+    if failure is not None:
+        yield failure
+        for member in failure.exceptions if isinstance(failure, BaseExceptionGroup) else ():
+            yield from _members(member)

@@ -1,0 +1,81 @@
+"""Opens a run by its name: starts it, resumes it, or finds it finished."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from counterfoil.capture import enclosing
+from counterfoil.capture.api.process import this_process
+from counterfoil.capture.api.session import Session
+from counterfoil.capture.api.shared_home import SharedHome
+from counterfoil.gate.attempts import require_not_erased
+from counterfoil.gate.requests import StartRun
+from counterfoil.home import Home
+from counterfoil.journal.leases import FileLeases
+from counterfoil.model.entries import AttemptStarted, RunStarted
+from counterfoil.model.errors import BadInput
+from counterfoil.model.money import parse_usd
+from counterfoil.model.state import Run, Summary
+from counterfoil.model.vocabulary import PYTHON_AGENT, Disposition, Origin
+from counterfoil.records import queries
+from counterfoil.records.writing import OpenHome
+
+if TYPE_CHECKING:
+    from counterfoil.capture.api.opening import Options
+
+_KEY_PREFIX = f"{PYTHON_AGENT}:"
+
+
+def open_session(options: "Options") -> Session:
+    if not isinstance(options.turn, str | None):
+        raise BadInput("A run's turn must be a string, such as the id of the message that it answers.")
+    budget = None if options.budget is None else parse_usd(str(options.budget))
+    process = this_process()
+    with process.lock:
+        home = SharedHome.of(process)
+        opened = home.opened
+        for label, what in ((options.name, "name"), (options.turn, "turn")):
+            if opened.attempts.checked_label(label, what) != label:
+                raise BadInput(
+                    f"A run's {what} is stored in the clear, and this one looks like a secret. Pick another."
+                )
+        request = StartRun(
+            RunStarted(
+                PYTHON_AGENT,
+                options.name,
+                enclosing.run_id(os.environ),
+                resume_key=_KEY_PREFIX + options.name,
+            ),
+            AttemptStarted(budget, turn=options.turn),
+            grant=enclosing.grant(opened, Path(options.grant) if options.grant else None),
+            behind_parent=enclosing.meters_model_calls(os.environ),
+            origin=Origin.API,
+        )
+        return _open(home, opened, request)
+
+
+def _open(home: SharedHome, opened: OpenHome, request: StartRun) -> Session:
+    turn = request.attempt.turn
+    while True:
+        with opened.store.read() as reader:
+            run_id = reader.newest_under(request.run.resume_key or "")
+        if run_id is not None:
+            lease, run = opened.attempts.resume(run_id, request, lambda run: not _has_finished(run, turn))
+            require_not_erased(run)
+            resumed = any(attempt.started.turn == turn for attempt in run.attempts[: -1 if lease else None])
+            return Session(home, run, lease, turn, resumed=resumed)
+        if (lease := opened.attempts.start_under_key(request, None)) is not None:
+            return Session(home, opened.journal.current(lease.run), lease, turn, resumed=False)
+
+
+def _has_finished(run: Run, turn: str | None) -> bool:
+    ends = (attempt.ended for attempt in run.attempts if attempt.started.turn == turn)
+    return any(end is not None and end.disposition == Disposition.DONE for end in ends)
+
+
+def unfinished() -> list[Summary]:
+    home = Home.locate()
+    if not home.has_journal():
+        return []
+    store = SharedHome.of(this_process()).opened.store
+    return queries.unfinished(store, FileLeases(home.leases), _KEY_PREFIX)

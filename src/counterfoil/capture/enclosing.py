@@ -1,0 +1,36 @@
+"""What a process learns from its environment about the supervised run that it is part of."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from counterfoil.evidence.authority.issuing import Grant, read_grant
+from counterfoil.records.writing import OpenHome
+
+RUN_VARIABLE = "COUNTERFOIL_RUN"
+GRANT_VARIABLE = "COUNTERFOIL_GRANT"
+_RUN_ID = re.compile("[0-9a-f]{32}")
+_GATEWAY = re.compile(r"http://127\.0\.0\.1:\d+/gateway/")
+
+
+def run_id(environment: Mapping[str, str]) -> str | None:
+    named = environment.get(RUN_VARIABLE, "")
+    return named if _RUN_ID.fullmatch(named) else None
+
+
+def is_gateway(address: str) -> bool:
+    return _GATEWAY.match(address) is not None
+
+
+def meters_model_calls(environment: Mapping[str, str]) -> bool:
+    return all(is_gateway(environment.get(name, "")) for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"))
+
+
+def grant(opened: OpenHome, path: Path | None) -> Grant | None:
+    """The grant in `path`, or else the one that the enclosing run acts under."""
+    if path is None and not os.environ.get(GRANT_VARIABLE):
+        return None
+    found = read_grant(path or Path(os.environ[GRANT_VARIABLE]))
+    opened.journal.masker.learn(found.secret_key, "grant-key")
+    return found

@@ -1,0 +1,280 @@
+"""Stands between an MCP client and its server, whatever the transport: admits each call, and settles it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from counterfoil import jsonio
+from counterfoil.capture.mcp.catalogue import Catalogue
+from counterfoil.capture.mcp.membership import Membership
+from counterfoil.formats.mcp import messages
+from counterfoil.formats.mcp.messages import Call, RequestId
+from counterfoil.gate import effects
+from counterfoil.gate.requests import Admitted, CallAsk, Outcome, Refused, Replayed, StepRequest
+from counterfoil.jsonio import JsonObject, as_object
+from counterfoil.model.content import Content, text_content
+from counterfoil.model.effects import HEARD
+from counterfoil.model.entries import Noted
+from counterfoil.model.errors import Error
+from counterfoil.model.vocabulary import Kind, NoteCode, Origin, StepCode, StepStatus
+
+OPEN_REQUESTS_MAX = 10_000
+
+# Request ids are unique only within a channel, such as one HTTP session.
+Ticket = tuple[str, RequestId]
+
+
+class Routed(NamedTuple):
+    """What becomes of a client's message: it goes on to the server, or is answered here, or neither."""
+
+    onward: bytes | None = None
+    answer: bytes | None = None
+    # The messages that go on, decoded, and the requests among them.
+    members: tuple[JsonObject, ...] = ()
+    tickets: tuple[Ticket, ...] = ()
+
+
+@dataclass
+class _Open:
+    request: JsonObject
+    step: int | None = None
+    is_effect: bool = False
+    # The step is settled as unanswered, and only a late success can change that.
+    given_up: bool = False
+
+
+class Mediator:
+    """Safe to call from several threads. A reply is on record before it is handed back for the client."""
+
+    def __init__(self, membership: Membership, catalogue: Catalogue, tell: Callable[[str], None]) -> None:
+        self.catalogue = catalogue
+        self._membership, self._gate, self._tell = membership, membership.opened.gate, tell
+        self._lock = threading.RLock()
+        self._open: dict[Ticket, _Open] = {}
+        self._junk_noted = self._closed = False
+
+    @property
+    def awaits_effects(self) -> bool:
+        with self._lock:
+            return any(each.is_effect for each in self._open.values())
+
+    @property
+    def awaits_replies(self) -> bool:
+        with self._lock:
+            return any(not each.given_up for each in self._open.values())
+
+    def is_open(self, ticket: Ticket) -> bool:
+        return ticket in self._open
+
+    def from_client(self, raw: bytes, channel: str = "") -> Routed:
+        # What we cannot read, the server might, so it never gets there.
+        if (members := messages.parse(raw)) is None:
+            return _answered(messages.error(None, messages.PARSE_ERROR, "That is not a JSON-RPC message."))
+        requests = {
+            (channel, request_id): message
+            for message in members
+            if "method" in message and (request_id := messages.id_of(message)) is not None
+        }
+        calls = [call for message in members if (call := messages.call_of(message))]
+        is_batch = raw.lstrip().startswith(b"[")
+        with self._lock:
+            if problem := self._against(requests, bool(calls), is_batch):
+                errors = [messages.error(ticket[1], messages.INVALID_REQUEST, problem) for ticket in requests]
+                return _answered(errors if is_batch else errors[0]) if errors else Routed()
+            if calls:
+                return self._admit(next(iter(requests)), members[0], raw, calls[0])
+            for message in members:
+                if message.get("method") == messages.CANCELLED:
+                    self._cancel(channel, messages.id_of(messages.params_of(message), "requestId"))
+            self._open.update({ticket: _Open(message) for ticket, message in requests.items()})
+            return Routed(raw, None, tuple(members), tuple(requests))
+
+    def from_server(self, members: list[JsonObject], channel: str = "", *, resumed: bool = False) -> None:
+        """`resumed` says that the client is still listening, though its first stream was cut."""
+        with self._lock:
+            for message in members:
+                request_id = messages.id_of(message)
+                if message.get("method") == messages.TOOLS_CHANGED:
+                    self.catalogue.doubt_hints()
+                elif request_id is not None and messages.is_response(message):
+                    self._take_reply((channel, request_id), message, resumed)
+
+    def give_up(self, ticket: Ticket, code: str, why: str, *, for_good: bool = True) -> bytes | None:
+        """The reply is lost. Returns the answer for a client that is still waiting."""
+        with self._lock:
+            if (waiting := self._open.get(ticket)) is None:
+                return None
+            told, waiting.given_up = waiting.given_up, True
+            if for_good or not waiting.is_effect:
+                del self._open[ticket]
+            if told:
+                return None
+            if waiting.step is not None:
+                status = StepStatus.IN_DOUBT if waiting.is_effect else StepStatus.INTERRUPTED
+                self._settle(waiting.step, Outcome(status=status, code=code, first_hand=True))
+            if waiting.is_effect:
+                label = f"{self._membership.lease().run[:8]}:{waiting.step}"
+                why, code = f"{why} {effects.advice_on_doubt('This call', label)}", effects.IN_DOUBT
+            return jsonio.dumps(messages.refusal(waiting.request, code, why))
+
+    def give_up_all(self, code: str, why: str, *, for_good: bool = True) -> list[bytes]:
+        with self._lock:
+            answers = [self.give_up(ticket, code, why, for_good=for_good) for ticket in list(self._open)]
+            return [answer for answer in answers if answer is not None]
+
+    def never_sent(self, ticket: Ticket, why: str) -> bytes | None:
+        """The server certainly did not act on the request. Returns the answer for the client."""
+        with self._lock:
+            if (waiting := self._open.pop(ticket, None)) is None:
+                return None
+            if waiting.step is not None:
+                contents = {"reason": text_content(why)}
+                outcome = Outcome(
+                    status=StepStatus.ERROR, code=StepCode.NOT_SENT, first_hand=True, contents=contents
+                )
+                self._settle(waiting.step, outcome)
+            return jsonio.dumps(messages.refusal(waiting.request, StepCode.NOT_SENT, why))
+
+    def note_junk(self) -> None:
+        with self._lock:
+            if not self._junk_noted and self._membership.has_run:
+                self._junk_noted = True
+                self._record(
+                    lambda: self._gate.note(
+                        self._membership.lease(), Origin.PROXY, Noted(NoteCode.SERVER_JUNK)
+                    )
+                )
+
+    def stop_admitting(self) -> None:
+        with self._lock:
+            self._closed = True
+
+    def _against(self, requests: dict[Ticket, JsonObject], has_calls: bool, is_batch: bool) -> str | None:
+        if has_calls and (is_batch or not requests):
+            return (
+                "A tool call or a resource read must be a request of its own, with an id, and not in a batch."
+            )
+        if any(ticket in self._open and not self._open[ticket].given_up for ticket in requests):
+            return "A request with this id is still open."
+        if requests and len(self._open) + len(requests) > OPEN_REQUESTS_MAX:
+            return f"{OPEN_REQUESTS_MAX} requests are open, which is the limit. Wait for some to end."
+        return "The proxy is shutting down, so this was not sent." if requests and self._closed else None
+
+    def _admit(self, ticket: Ticket, request: JsonObject, raw: bytes, call: Call) -> Routed:
+        is_effect = not call.reads_resource and self.catalogue.is_effect(call.name)
+        key_argument = self.catalogue.key_argument(call.name) if is_effect else None
+        try:
+            decision = self._gate.admit(
+                self._membership.lease(), self._step_request(call, is_effect, key_argument)
+            )
+        except Error as failure:
+            self._tell(str(failure))
+            decision = Refused(
+                None, failure.code, f"This call was not sent, as it could not be recorded. {failure}"
+            )
+        if isinstance(decision, Refused):
+            return _answered(messages.refusal(request, decision.code, decision.message))
+        if isinstance(decision, Replayed):
+            return _answered(self._replayed(request, call, decision))
+        assert isinstance(decision, Admitted)
+        if key_argument is not None and decision.key is not None and _key_in(call, key_argument) is None:
+            request = messages.with_argument(request, key_argument, decision.key)
+            raw = jsonio.dumps(request)
+        self._open[ticket] = _Open(request, decision.step, is_effect)
+        return Routed(raw, None, (request,), (ticket,))
+
+    def _step_request(self, call: Call, is_effect: bool, key_argument: str | None) -> StepRequest:
+        membership = self._membership
+        payload = {name: value for name, value in call.arguments.items() if name != key_argument}
+        ask = CallAsk(
+            target=f"{membership.scope}/{call.name}",
+            payload=jsonio.canonical(payload),
+            effect=is_effect,
+            key=None if key_argument is None else _key_in(call, key_argument),
+            key_lifetime_ms=None if key_argument is None else self.catalogue.rules.key_lifetime_ms,
+            sender=membership.sender,
+        )
+        return StepRequest(
+            id=membership.opened.journal.ambient.new_id(8),
+            origin=Origin.PROXY,
+            kind=Kind.TOOL_CALL,
+            name=call.name,
+            call_id=call.call_id,
+            argument_names=tuple(call.arguments),
+            call=ask,
+            facts={"server": membership.identity.label},
+            contents={"input": Content(jsonio.dumps(call.arguments))},
+        )
+
+    def _replayed(self, request: JsonObject, call: Call, replayed: Replayed) -> JsonObject:
+        source = replayed.source
+        recorded = None if replayed.output is None else jsonio.loads(replayed.output)
+        result, remark = as_object(recorded), "this is its recorded result"
+        if replayed.resolved or ("task" in result) != ("task" in messages.params_of(request)):
+            result, remark = {}, "its result is not on record"
+            if replayed.resolved and recorded is not None:
+                remark = f"its result was given as {jsonio.dumps(recorded).decode()}"
+                result = {"structuredContent": recorded} if isinstance(recorded, dict) else {}
+            # A client rejects a success that lacks the structured result which the tool promises.
+            result["isError"] = not result and bool(self.catalogue.schema(call.name, "outputSchema"))
+        remark = (
+            f"This call was not sent again. It happened as step {source.run[:8]}:{source.step}, and {remark}."
+        )
+        meta = {"counterfoil/replayed": {"run": source.run, "step": source.step}}
+        return messages.answer(request, result, remark, meta)
+
+    def _cancel(self, channel: str, request_id: RequestId | None) -> None:
+        if request_id is not None:
+            self.give_up((channel, request_id), "client_cancelled", "", for_good=False)
+
+    def _take_reply(self, ticket: Ticket, reply: JsonObject, resumed: bool) -> None:
+        if (waiting := self._open.pop(ticket, None)) is None:
+            return
+        if waiting.request.get("method") == messages.TOOL_LIST:
+            self.catalogue.learn(messages.listed_tools(reply))
+        if waiting.step is None:
+            return
+        status, code = _verdict(reply, waiting.is_effect)
+        # A server answers a cancellation with an error, whatever the call had done by then.
+        if waiting.given_up and not resumed and status != StepStatus.OK:
+            return
+        output = Content(jsonio.dumps(reply.get("error") or reply.get("result")), needed=waiting.is_effect)
+        facts = {HEARD: True} if waiting.given_up and resumed else {}
+        outcome = Outcome(
+            status=status, code=code, first_hand=True, facts=dict(facts), contents={"output": output}
+        )
+        self._settle(waiting.step, outcome)
+
+    def _settle(self, step: int, outcome: Outcome) -> None:
+        self._record(lambda: self._gate.settle(self._membership.lease().run, step, outcome))
+
+    def _record(self, write: Callable[[], object]) -> None:
+        """What has happened is passed on even if it cannot be written. Its step then ends in doubt."""
+        try:
+            write()
+        except Error as failure:
+            self._tell(str(failure))
+
+
+def _verdict(reply: JsonObject, is_effect: bool) -> tuple[str, str | None]:
+    if reply.get("error") is not None:
+        error = as_object(reply["error"])
+        if is_effect and messages.tells_of_lost_reply(error):
+            return StepStatus.IN_DOUBT, "no_reply"
+        return StepStatus.ERROR, f"jsonrpc_{error.get('code')}"
+    result = as_object(reply.get("result"))
+    if messages.asks_for_input(result):
+        return StepStatus.INTERRUPTED, StepCode.INPUT_REQUIRED
+    return (StepStatus.ERROR if result.get("isError") is True else StepStatus.OK), None
+
+
+def _key_in(call: Call, argument: str) -> str | None:
+    value = call.arguments.get(argument)
+    return (
+        None if value in (None, "") else value if isinstance(value, str) else jsonio.canonical(value).decode()
+    )
+
+
+def _answered(answer: object) -> Routed:
+    return Routed(answer=jsonio.dumps(answer))

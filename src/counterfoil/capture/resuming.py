@@ -1,0 +1,166 @@
+"""Works out how a supervised run goes on, from its journal: for `resume`, and for `run --retries`."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil import jsonio
+from counterfoil.capture import enclosing
+from counterfoil.capture.drivers.driver import Invocation, Resumption
+from counterfoil.capture.run_options import Continuing, Limits, RunOptions
+from counterfoil.evidence.authority.issuing import read_grant
+from counterfoil.gate import authority
+from counterfoil.gate.attempts import require_resumable
+from counterfoil.home import Home
+from counterfoil.journal import reading
+from counterfoil.model.errors import BadInput, CannotResume
+from counterfoil.model.money import usd_display
+from counterfoil.model.state import Run
+from counterfoil.model.vocabulary import PROXY_AGENT, PYTHON_AGENT, NoteCode, RunStatus, StepStatus, StopKind
+from counterfoil.records import audit, queries
+from counterfoil.records.writing import open_at_run
+from counterfoil.views import notice
+
+CORRECTION_BYTES_MAX = 16 * 2**10
+# The operating system's limit on one argument or variable is 128 KiB.
+_NOTICE_BYTES_MAX = 120 * 2**10
+_REOPENED_BY = {
+    PYTHON_AGENT: "Run its program again: `open_run` with the same name resumes it.",
+    PROXY_AGENT: "Start its client again: `counterfoil mcp` with the same --run resumes it.",
+}
+# The same request would get the same answer.
+_LASTING_REFUSALS = tuple(f"http_{status}" for status in (400, 401, 402, 403, 404, 413, 422))
+
+
+class Changes(NamedTuple):
+    """What the user wants to be different this time."""
+
+    limits: Limits = Limits()
+    correction: str | None = None
+    export: Path | None = None
+    retries: int = 0
+
+
+def options_to_resume(home: Home, reference: str, changes: Changes) -> RunOptions:
+    """Raises CannotResume, and records nothing."""
+    if (
+        changes.correction is not None
+        and not 0 < len(os.fsencode(changes.correction.strip())) <= CORRECTION_BYTES_MAX
+    ):
+        raise BadInput(
+            f"A correction must have 1 to {CORRECTION_BYTES_MAX} bytes. Put a longer text in a file, and name that."
+        )
+    with open_at_run(home, reference) as (opened, run_id):
+        run = queries.load_run(opened.store, opened.leases, run_id)
+        _require_work_left(run, changes.limits.budget)
+        with opened.store.read() as reader:
+            # Its command is about to be run.
+            audit.require_intact(reader, run_id, reading.home_keys(reader), ())
+            command = jsonio.as_object(
+                jsonio.loads(opened.journal.whole(reader, run, run.payloads["command"]))
+            )
+            given = (
+                attempt.payloads["correction"] for attempt in run.attempts if "correction" in attempt.payloads
+            )
+            corrections = [
+                opened.journal.whole(reader, run, ref).decode(errors="surrogatepass") for ref in given
+            ]
+            corrections += [changes.correction] if changes.correction else []
+            told = notice.render(
+                run, lambda digest: reading.read_payload(reader, run_id, digest).content, corrections
+            )
+    if len(told.encode(errors="replace")) > _NOTICE_BYTES_MAX:
+        raise BadInput("This run's corrections are too long to pass to the agent together. Start a new run.")
+    return _options(run, command, changes, Resumption(told, _session_of(run)))
+
+
+def retry_can_mend(run: Run) -> bool:
+    """Only an agent that failed by itself: not a limit, a person, or a request that the provider will not take."""
+    if run.status != RunStatus.FAILED or run.stop_reason is not None or run.end is None:
+        return False
+    began = run.attempts[-1].started_at
+    if any(note.noted.code == NoteCode.CANNOT_START and note.time >= began for note in run.notes):
+        return False
+    calls = (step for step in reversed(run.steps) if step.opened.model and step.attempt == len(run.attempts))
+    last = next(calls, None)
+    return last is None or not (last.status == StepStatus.DENIED or last.code in _LASTING_REFUSALS)
+
+
+def _require_work_left(run: Run, budget: int | None) -> None:
+    named = f"Run {run.id[:8]}"
+    if not run.attempts:
+        raise CannotResume(f"{named} was imported, so there is no agent to resume.")
+    if run.cancellation is not None:
+        raise CannotResume(f"{named} was cancelled by {run.cancellation.word}, for good. Start a new run.")
+    if run.resume_key is not None:
+        raise CannotResume(f"{named} has no supervisor. {_REOPENED_BY.get(run.agent, '')}")
+    if run.is_finished:
+        raise CannotResume(f"{named} has finished, so there is nothing to resume. Start a new run.")
+    require_resumable(run)
+    stop = run.stop_reason
+    if stop is not None and stop.kind == StopKind.AUTHORITY:
+        raise CannotResume(
+            f"The grant of run {run.id[:8]} no longer holds ({stop.code}). Start a new run with a new one."
+        )
+    if budget is not None and not run.attempts[-1].started.gateway:
+        raise CannotResume(f"{named} has no gateway, so a budget could not hold. Drop --budget.")
+    used_up = run.budget if stop is not None and stop.limit_class == "run_cost" else None
+    if (used_up is not None and (budget or 0) <= used_up) or (
+        budget is not None and budget <= run.totals.spent
+    ):
+        raise CannotResume(
+            f"{named} has spent {usd_display(run.totals.spent)}"
+            + ("" if used_up is None else f" and stopped at its budget of {usd_display(used_up)}")
+            + ". Give a higher total with --budget."
+        )
+
+
+def _session_of(run: Run) -> str | None:
+    """None if the agent has nothing to remember, and so may have saved nothing. Empty if its session is unknown."""
+    if not run.totals.tool_calls and not any(
+        step.opened.model and step.status == StepStatus.OK for step in run.steps
+    ):
+        return None
+    sessions = (
+        note.noted.facts for note in reversed(run.notes) if note.noted.code == NoteCode.SESSION_STARTED
+    )
+    return str(next(sessions, {}).get("session", ""))
+
+
+def _options(run: Run, command: jsonio.JsonObject, changes: Changes, resumption: Resumption) -> RunOptions:
+    folder, last = Path(command["folder"]), run.attempts[-1].started
+    if not folder.is_dir():
+        raise CannotResume(f"The run's folder, {folder}, is gone. Put it back, or start a new run.")
+    limits = Limits(changes.limits.budget, changes.limits.timeout_ms or last.timeout_ms)
+    invocation = Invocation(
+        argv=command["argv"],
+        environment=_environment(run, command, folder),
+        folder=folder,
+        has_budget=limits.budget is not None or authority.limits_spend(run),
+        gateway=last.gateway,
+        hooks=last.hooks,
+        on_terminal=os.isatty(0) and os.isatty(1),
+        resumption=resumption,
+    )
+    return RunOptions(
+        invocation,
+        limits,
+        driver=command.get("driver"),
+        prices_file=Path(command["prices"]) if command.get("prices") else None,
+        export=changes.export,
+        retries=changes.retries,
+        continuing=Continuing(run.id, len(run.attempts), changes.correction),
+    )
+
+
+def _environment(run: Run, command: jsonio.JsonObject, folder: Path) -> Mapping[str, str]:
+    """Ours, since none is stored. The run keeps its grant regardless; the file only lets the agent delegate."""
+    environment = {**os.environ, "PWD": str(folder)}
+    environment.pop(enclosing.GRANT_VARIABLE, None)
+    if run.authority is not None and command.get("grant"):
+        with contextlib.suppress(BadInput):
+            if tuple(read_grant(Path(command["grant"])).tokens) == run.authority.presented.tokens:
+                environment[enclosing.GRANT_VARIABLE] = command["grant"]
+    return environment

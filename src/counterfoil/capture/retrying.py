@@ -1,0 +1,62 @@
+"""Runs attempts one after another, with backoff, for as long as a retry may help."""
+
+import random
+import time
+from collections.abc import Callable
+
+from counterfoil.capture.resuming import Changes, options_to_resume, retry_can_mend
+from counterfoil.capture.run_options import Limits, RunOptions
+from counterfoil.capture.supervised_run import EXIT_STOPPED, Ending, run_supervised
+from counterfoil.home import Home
+from counterfoil.model.errors import CannotResume, Error
+from counterfoil.records import queries
+from counterfoil.records.writing import open_for_writing
+
+FIRST_WAIT_S = 1.0
+WAIT_S_MAX = 60.0
+_LOOK_AGAIN_S = 0.25
+
+
+def run_with_retries(home: Home, options: RunOptions, tell: Callable[[str], None]) -> Ending:
+    """The timeout covers all the attempts and the waits between them."""
+    timeout_ms, began = options.limits.timeout_ms, time.monotonic()
+    ending = run_supervised(home, options, tell)
+    for retry in range(1, options.retries + 1):
+        if ending.run is None or ending.problems or not retry_can_mend(ending.run):
+            break
+        # Spread, so that agents which one outage stopped do not all come back at once.
+        wait_s = min(FIRST_WAIT_S * 2 ** (retry - 1), WAIT_S_MAX) * random.uniform(0.75, 1)
+        left_ms = None if timeout_ms is None else int(timeout_ms - (time.monotonic() - began + wait_s) * 1000)
+        if left_ms is not None and left_ms <= 0:
+            tell("The timeout leaves no time for a retry.")
+            break
+        tell(
+            f"The agent exited with {ending.exit_code}. Retry {retry} of {options.retries} starts in {wait_s:.1f}s."
+        )
+        try:
+            if (cancelled := _wait(home, ending, wait_s)) is not None:
+                return cancelled
+            changes = Changes(Limits(timeout_ms=left_ms), export=options.export)
+            ending = run_supervised(home, options_to_resume(home, ending.run.id, changes), tell)
+        except KeyboardInterrupt:
+            break
+        except Error as problem:
+            return ending._replace(problems=[CannotResume(f"There will be no retry. {problem}")])
+    return ending
+
+
+def _wait(home: Home, ending: Ending, wait_s: float) -> Ending | None:
+    """The run's new ending, if it is cancelled meanwhile."""
+    assert ending.run is not None
+    deadline = time.monotonic() + wait_s
+    with open_for_writing(home) as opened:
+        while time.monotonic() < deadline:
+            time.sleep(max(0, min(_LOOK_AGAIN_S, deadline - time.monotonic())))
+            with opened.store.read() as reader:
+                row = reader.run(ending.run.id)
+            if row is not None and row.count != ending.run.count:
+                ending = ending._replace(run=queries.load_run(opened.store, opened.leases, row.id))
+            assert ending.run is not None
+            if ending.run.cancellation is not None:
+                return ending._replace(exit_code=EXIT_STOPPED)
+    return None

@@ -1,0 +1,32 @@
+"""What one attempt of a supervised run is asked to be."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil.capture.drivers.driver import Invocation
+from counterfoil.evidence.authority.issuing import Grant
+
+
+class Limits(NamedTuple):
+    budget: int | None = None
+    timeout_ms: int | None = None
+
+
+class Continuing(NamedTuple):
+    """The run to go on with, and how many attempts it had when this one was worked out."""
+
+    run: str
+    attempts: int
+    correction: str | None
+
+
+class RunOptions(NamedTuple):
+    invocation: Invocation
+    limits: Limits
+    name: str | None = None
+    driver: str | None = None
+    prices_file: Path | None = None
+    export: Path | None = None
+    grant: Grant | None = None
+    retries: int = 0
+    continuing: Continuing | None = None

@@ -1,0 +1,59 @@
+"""What an agent is told as its run is resumed."""
+
+from collections.abc import Iterator, Sequence
+
+from counterfoil.model.state import Run
+from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
+from counterfoil.views import text, wording
+from counterfoil.views.payloads import ReadContent
+
+_LISTED_MAX = 20
+_QUOTED_CHARACTERS = 300
+
+
+def render(run: Run, read: ReadContent, corrections: Sequence[str]) -> str:
+    why = wording.why_ended(run)
+    paragraphs = [
+        f"Counterfoil: this run stopped{f' because {why}' if why else ''}, and has been resumed. "
+        "Go on with the task from where it stood, and do not redo what is done."
+    ]
+    calls = [
+        step for step in run.steps if step.opened.kind == Kind.TOOL_CALL and step.code != StepCode.SAME_EFFECT
+    ]
+    # The last request to the model shows what the agent had heard by then.
+    last_heard_at = max((step.started_at for step in run.steps if step.opened.model), default=0)
+    unheard = [
+        step for step in calls if (step.is_effect or step.late) and (step.ended_at or 0) >= last_heard_at
+    ]
+    sections = {
+        "These calls are in doubt: each may or may not have happened. Find out before you make any of them again, "
+        "and tell the user if you cannot.": [step for step in calls if step.status == StepStatus.IN_DOUBT],
+        "These calls did happen, though you may not have seen their results. Do not make them again.": [
+            step for step in unheard if step.status == StepStatus.OK and step.code != StepCode.REPLAYED
+        ],
+        "These calls were in doubt, and did not happen.": [
+            step for step in unheard if step.status == StepStatus.ERROR and step.code == StepCode.RESOLVED
+        ],
+    }
+    paragraphs += [
+        "\n".join((title, *_listed(run, steps, read))) for title, steps in sections.items() if steps
+    ]
+    paragraphs += [
+        f"A correction from the user, which overrides what came before it: {each}" for each in corrections
+    ]
+    return "\n\n".join(paragraphs)
+
+
+def _listed(run: Run, steps: Sequence[Step], read: ReadContent) -> Iterator[str]:
+    for step in steps[-_LISTED_MAX:]:
+        ref = step.payloads.get("input")
+        arguments = (
+            ""
+            if ref is None
+            else text.line(read(ref.digest)[: 4 * _QUOTED_CHARACTERS].decode(errors="replace"))
+        )
+        quoted = text.fit(arguments, _QUOTED_CHARACTERS).rstrip()
+        yield f"- {step.opened.name} (step {run.id[: wording.SHORT_ID]}:{step.index}), with the arguments {quoted}"
+    if len(steps) > _LISTED_MAX:
+        yield f"- and {len(steps) - _LISTED_MAX} earlier ones"
