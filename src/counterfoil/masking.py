@@ -4,6 +4,7 @@ It works on bytes that may be JSON, so no match ends inside an escape or takes a
 RE2 keeps the time linear in what an agent prints.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -93,6 +94,8 @@ class Masker:
     def __init__(self) -> None:
         self._shapes = _compile()
         self._known: dict[bytes, str] = {}
+        # The same few names come with every step.
+        self._is_harmless = functools.lru_cache(maxsize=1024)(lambda raw: not self.mask(raw)[1])
 
     def learn(self, value: str, kind: str) -> None:
         raw = value.encode(errors="surrogatepass")
@@ -102,6 +105,7 @@ class Masker:
         spellings = {raw, escaped, json.dumps(value)[1:-1].encode()}
         # Replaced whole, since another thread may be masking.
         self._known = dict(list(self._known.items())[-KNOWN_SECRETS_MAX:]) | dict.fromkeys(spellings, kind)
+        self._is_harmless.cache_clear()
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
         headers = (
@@ -135,7 +139,7 @@ class Masker:
     def identifier(self, text: str) -> str:
         """`text` if it is a plain name, else a stand-in: entries cannot be erased, so they hold no prose."""
         raw = text.encode(errors="surrogatepass")
-        if _IDENTIFIER.fullmatch(text) and not self.mask(raw)[1]:
+        if _IDENTIFIER.fullmatch(text) and self._is_harmless(raw):
             return text
         return "unnamed-" + hashlib.sha256(raw).hexdigest()[:6]
 

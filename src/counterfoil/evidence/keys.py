@@ -6,6 +6,7 @@ import hashlib
 import re
 from pathlib import Path
 
+import nacl.bindings
 import nacl.exceptions
 import nacl.signing
 
@@ -71,12 +72,12 @@ class PublicKey:
 
 class SigningKey:
     def __init__(self, seed: bytes) -> None:
-        self.seed, self._key = seed, nacl.signing.SigningKey(seed)
-        self.public = PublicKey(bytes(self._key.verify_key))
+        public, self._secret = nacl.bindings.crypto_sign_seed_keypair(seed)
+        self.seed, self.public = seed, PublicKey(public)
         self.id = self.public.id
 
     def sign(self, message: bytes) -> bytes:
-        return self._key.sign(message).signature
+        return nacl.bindings.crypto_sign(message, self._secret)[:SIGNATURE_BYTES]
 
 
 def read_key(path: Path) -> SigningKey:

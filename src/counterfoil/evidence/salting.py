@@ -34,4 +34,4 @@ def salt_for(run_secret: bytes, unmasked: bytes) -> bytes:
 
 def fingerprint(secret: bytes, unmasked: bytes) -> str:
     """Tells whether two values are equal, and tells nothing to anyone without the secret."""
-    return hmac.digest(secret, _FINGERPRINT_DOMAIN + unmasked, "sha256")[:16].hex()
+    return hashlib.blake2b(_FINGERPRINT_DOMAIN + unmasked, key=secret, digest_size=16).hexdigest()

@@ -6,7 +6,7 @@ from counterfoil.model.entries import Charge, Delivery, PayloadRef, StepOpened, 
 from counterfoil.model.vocabulary import StepCode, StepStatus
 
 
-class Step(msgspec.Struct, kw_only=True):
+class Step(msgspec.Struct, kw_only=True, gc=False):
     index: int
     opened: StepOpened
     origin: str
