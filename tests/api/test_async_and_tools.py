@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import dataclasses
 import inspect
 import threading
 
@@ -180,7 +181,7 @@ def test_read_only_tools_and_listed_exceptions_hold_nothing(shell):
         async def read(self, client):
             raise TimeoutError
 
-        @counterfoil.tool(not_sent=ValueError, ignore=["context"])
+        @counterfoil.tool(not_sent=ValueError, ignore=["self", "context"])
         async def write(self, context, **fields):
             raise ValueError
 
@@ -201,3 +202,37 @@ def test_read_only_tools_and_listed_exceptions_hold_nothing(shell):
     asyncio.run(work())
     assert outline(shell.show(), "tool_call") == [("read", "error"), ("write", "error")] * 2
     assert shell.show("last:1")["content"]["input"] == {"colour": "red"}
+
+
+def test_a_tool_call_within_a_recorded_step_answers_no_later_call(ledger):
+    def work(then):
+        with open_run("ticket") as run:
+            run.step("first", lambda: run.step("inner", desk(ledger), "a"))
+            then()
+            run.step("second", desk(ledger), "a")
+
+    killed_in(lambda: work(die))
+    work(int)
+    assert len(ledger.requests) == 2
+
+
+def test_a_methods_object_tells_its_calls_apart(ledger):
+    @dataclasses.dataclass
+    class Account:
+        owner: str
+
+        @counterfoil.tool
+        def refund(self):
+            ledger.send(self.owner, None)
+
+        @counterfoil.tool(read_only=True)
+        def itself(self):
+            return self, ledger
+
+    with pytest.raises(ZeroDivisionError), open_run("ticket"):
+        Account("first").refund()
+        raise ZeroDivisionError
+    with open_run("ticket"):
+        Account("second").refund()
+        assert Account("third").itself() == (Account("third"), ledger)
+    assert ledger.payloads == ["first", "second"]

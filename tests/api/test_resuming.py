@@ -16,7 +16,7 @@ import counterfoil
 from counterfoil import open_run
 from tests.support.errors import refused
 from tests.support.killing import die, exit_code, forked, killed_in
-from tests.support.shell import outline, wait_until
+from tests.support.shell import outline, python, wait_until
 
 SECRET = "ghp_" + "a1B2" * 9
 
@@ -342,3 +342,121 @@ def test_retention_spares_a_run_that_can_resume_and_erasure_takes_the_originals(
     with refused("cannot_resume", "erased"), open_run("ticket"):
         pass
     shell("verify")
+
+
+@pytest.mark.parametrize("way_out", ["step", "effect"])
+def test_a_failure_that_was_wrapped_on_its_way_out_is_tried_again(ledger, way_out):
+    def work(divisor):
+        with open_run("ticket") as run:
+            try:
+                return run.step("divide", lambda: 1 / divisor)
+            except ZeroDivisionError as cause:
+                run.effect("alert", ledger.send, 1) if way_out == "effect" else run.step("log", int)
+                raise RuntimeError from cause
+
+    with pytest.raises(RuntimeError):
+        work(0)
+    assert work(1) == 1
+
+
+def test_a_fallback_with_no_effect_binds_nothing():
+    def work(run, quote):
+        try:
+            price = run.step("quote", quote)
+        except ZeroDivisionError:
+            price = run.step("guess", lambda: 5)
+        run.remember("price", price)
+        return run.step("format", str, price), run.recall("price")
+
+    crashed(lambda run: work(run, lambda: 1 / 0))
+    crashed(lambda run: run.step("quote", lambda: 7))
+    with open_run("ticket") as run:
+        assert work(run, never) == ("7", 7)
+
+
+def test_an_exception_that_holds_a_response_can_still_be_caught_by_it(ledger):
+    def missing(*arguments):
+        failure = counterfoil.NotSent()
+        failure.response = Declined(status=404)
+        raise failure
+
+    def work(run):
+        for ask in (lambda: run.step("find", missing), lambda: run.effect("update", missing, 1)):
+            with pytest.raises(counterfoil.NotSent) as raised:
+                ask()
+            assert raised.value.response.status == 404
+        run.effect("create", ledger.send, 1)
+
+    crashed(work)
+    for _ in range(2):
+        with open_run("ticket") as run:
+            work(run)
+    assert len(ledger.requests) == 1
+
+
+def test_a_doubt_that_the_code_caught_and_logged_is_still_retried(ledger):
+    for send in (ledger.send_and_time_out, ledger.send):
+        with open_run("ticket") as run:
+            try:
+                run.effect("refund", send, "refund", keyed=True)
+            except TimeoutError:
+                run.step("log", int)
+            else:
+                run.effect("mail", ledger.send, "mail")
+    assert (ledger.payloads, len(set(ledger.keys))) == (["refund", "refund", "mail"], 2)
+
+
+def test_a_finished_run_gives_a_caught_refusal_again(ledger, shell):
+    shell("grant", "--tool", "mail", "-o", "a.grant")
+    for _ in range(2):
+        with open_run("ticket", grant="a.grant") as run, refused("outside_grant"):
+            run.effect("refund", never, 1)
+
+
+def test_a_retry_of_what_surrounds_an_effect_does_not_repeat_it(ledger):
+    with open_run("ticket") as run:
+        for divisor in (0, 1):
+            with contextlib.suppress(ZeroDivisionError), run.subagent("billing") as billing:
+                billing.effect("refund", ledger.send, "refund")
+                billing.step("confirm", lambda divisor=divisor: 1 / divisor)
+        for divisor in (0, 1):
+            with contextlib.suppress(ZeroDivisionError):
+                run.step("work", lambda by: run.effect("mail", ledger.send, "mail", id=1) and 1 / by, divisor)
+    assert ledger.payloads == ["refund", "mail"]
+
+
+def test_a_later_turn_does_not_hide_an_unfinished_one(shell):
+    crashed(lambda run: run.step("think", int), turn="m1")
+    with open_run("ticket", turn="m2"):
+        pass
+    assert [run.turn for run in counterfoil.unfinished_runs()] == ["m1"]
+    assert shell.json("retention", "1ms", "--yes")["runs"] == []
+    with open_run("ticket", turn="m1"):
+        pass
+    assert counterfoil.unfinished_runs() == []
+
+
+def test_a_sender_that_cannot_have_run_leaves_no_doubt(ledger):
+    async def send(payload, key):
+        pass
+
+    for wrong in (lambda payload: None, lambda payload, key: send(payload, key), ledger.send):
+        with contextlib.suppress(counterfoil.Error), open_run("ticket") as run:
+            run.effect("refund", wrong, 1)
+    assert ledger.payloads == [1]
+
+
+def test_a_childs_doubt_is_told_and_cancelling_its_parent_cancels_it(shell):
+    script = """
+import counterfoil, os
+print(os.environ["COUNTERFOIL_NOTICE"], flush=True)
+with counterfoil.open_run("child") as run:
+    run.effect("refund", lambda payload, key: os._exit(1), 1, keyed=True)
+"""
+    told = "child run child has 1 effect in doubt"
+    assert told in shell("run", "--name", "parent", "--", *python(script), code=1).stderr
+    assert told in shell("show", "parent").stdout
+    assert told in shell("resume", "parent", code=1).stdout
+    shell("cancel", "parent")
+    with refused("authorization_cancelled"), open_run("child") as run:
+        run.effect("refund", never, 1, keyed=True)

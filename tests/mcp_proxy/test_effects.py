@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from tests.support.mcp_client import server_command, set_mode, text_of
+from tests.support.replies import Turn
 from tests.support.requirements import PROJECT
 from tests.support.shell import COUNTERFOIL, outline, python, wait_until
 
@@ -243,3 +244,50 @@ def test_a_proxy_that_dies_within_a_supervised_run_leaves_a_doubt_for_the_next(l
     assert code_of(json.loads(ran.stdout)) == "effect_in_doubt"
     assert [step["code"] for step in shell.show()["steps"]] == ["sender_died", "effect_in_doubt"]
     assert (len(shell.json("runs")), len(ledger.requests)) == (1, 1)
+
+
+def test_a_client_that_fails_and_closes_in_good_order_repeats_nothing_when_retried(connect, ledger, shell):
+    script = "client = connect('--run', 'ticket'); client.call('refund'); client.close(); sys.exit(1)"
+    shell("run", "--retries", "1", "--", *agent(shell, ledger, script), code=1)
+    assert "not sent again" in text_of(connect(*RUN, "--keep-open").call("refund"))
+    assert len(ledger.requests) == 1
+
+
+@pytest.mark.parametrize("how", ["late reply", "resolved"])
+def test_an_effect_that_its_session_never_heard_of_answers_the_next_sessions_repeat(
+    connect, ledger, shell, how
+):
+    client = connect()
+    if how == "resolved":
+        crash_during(client, ledger)
+        shell("resolve", "last:0", "--done")
+    else:
+        set_mode(ledger, "hold")
+        client.start_call("refund")
+        wait_until(lambda: ledger.requests, "the refund is out")
+        client.process.stdin.close()
+        wait_until(lambda: shell.show()["effects_in_doubt"], "it is in doubt")
+        set_mode(ledger, None)
+        client.process.wait()
+    assert ("not sent again" in text_of(connect().call("refund")), len(ledger.requests)) == (True, 1)
+
+
+def test_a_doubt_holds_a_second_session_while_the_first_goes_on_and_after_it(connect, ledger):
+    first, second = connect(), connect()
+    first.call("refund", mode="gateway-timeout")
+    assert code_of(second.call("refund")) == "effect_in_doubt"
+    first.close()
+    assert (code_of(second.call("refund")), code_of(second.call("mail"))) == ("effect_in_doubt", None)
+
+
+def test_a_gateways_error_is_a_doubt_and_a_secret_in_the_address_names_nothing(model, shell):
+    model.script = [Turn(status=504)]
+    process = shell.start("mcp", "--url", f"{model.address}/s3cr3t/messages")
+    print(
+        json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "refund"}}),
+        file=process.stdin,
+        flush=True,
+    )
+    assert code_of(json.loads(process.stdout.readline())["result"]) == "effect_in_doubt"
+    run = shell.show()
+    assert run["steps"][0]["facts"]["server"] == model.address.removeprefix("http://")

@@ -55,6 +55,7 @@ def options_to_resume(home: Home, reference: str, changes: Changes) -> RunOption
     with open_at_run(home, reference) as (opened, run_id):
         run = queries.load_run(opened.store, opened.leases, run_id)
         _require_work_left(run, changes.limits.budget)
+        children = queries.unfinished_children(opened.store, opened.leases, run_id)
         with opened.store.read() as reader:
             # Its command is about to be run.
             audit.require_intact(reader, run_id, reading.home_keys(reader), ())
@@ -69,7 +70,10 @@ def options_to_resume(home: Home, reference: str, changes: Changes) -> RunOption
             ]
             corrections += [changes.correction] if changes.correction else []
             told = notice.render(
-                run, lambda digest: reading.read_payload(reader, run_id, digest).content, corrections
+                run,
+                lambda digest: reading.read_payload(reader, run_id, digest).content,
+                corrections,
+                children,
             )
     if len(told.encode(errors="replace")) > _NOTICE_BYTES_MAX:
         raise BadInput("This run's corrections are too long to pass to the agent together. Start a new run.")

@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,9 +22,9 @@ from counterfoil.home import Home, write_failure
 from counterfoil.model.content import Content, text_content
 from counterfoil.model.entries import AttemptStarted, RunStarted
 from counterfoil.model.errors import CannotSupervise, Error, RunBusy
-from counterfoil.model.state import Run
+from counterfoil.model.state import Run, Summary
 from counterfoil.prices.book import PriceBook
-from counterfoil.records import witnessing
+from counterfoil.records import queries, witnessing
 from counterfoil.records.export import ExportOptions, check_writable, export_stored
 from counterfoil.records.writing import OpenHome, open_for_writing
 
@@ -39,6 +39,7 @@ class Ending(NamedTuple):
     exit_code: int
     problems: list[Error]
     exported: bool
+    children: Sequence[Summary] = ()
 
 
 def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None]) -> Ending:
@@ -153,9 +154,11 @@ def _close(
     opened: OpenHome, lease: Lease, agent_exit: AgentExit, failure: Error | None, export: Path | None
 ) -> Ending:
     run, exported = None, False
+    children: list[Summary] = []
     problems = [failure] if failure else []
     try:
         run = opened.attempts.end(lease, agent_exit.code, interrupted_by_user=agent_exit.interrupted_by_user)
+        children = queries.unfinished_children(opened.store, opened.leases, lease.run)
     except Error as problem:
         problems = problems or [problem]
     if export is not None:
@@ -169,4 +172,4 @@ def _close(
     # After Ctrl-C the agent's own code stands, unless it would pass for success.
     stopped = run.stop is not None or (run.stop_reason is not None and agent_exit.code == 0)
     problems = [agent_exit.cannot_start] if agent_exit.cannot_start else []
-    return Ending(run, EXIT_STOPPED if stopped else agent_exit.code, problems, exported)
+    return Ending(run, EXIT_STOPPED if stopped else agent_exit.code, problems, exported, children)

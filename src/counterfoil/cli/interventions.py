@@ -52,7 +52,7 @@ def resolve(
     """
     name, index = values.run_and_step(reference)
     if index is None:
-        raise click.UsageError(f"Name the step, as in RUN:3. `counterfoil show {name}` lists those in doubt.")
+        raise click.UsageError("Name the step, as in RUN:3. `counterfoil show RUN` lists those in doubt.")
     if done == not_done:
         raise click.UsageError("Give one of --done and --not-done.")
     if result is not None and not done:

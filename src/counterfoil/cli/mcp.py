@@ -22,6 +22,7 @@ def _pair(value: str) -> tuple[str, str]:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--run", metavar="NAME", help="Record into this run. The same name after a crash resumes it.")
+@click.option("--keep-open", is_flag=True, help="Go on with that run even after a clean end.")
 @click.option("--name", metavar="NAME", help="The server's name, where a run has several.")
 @click.option("--read-only", multiple=True, metavar="TOOL", help="These tools change nothing. A glob.")
 @click.option("--effect", multiple=True, metavar="TOOL", help="These do, whatever the server says. A glob.")
@@ -58,6 +59,7 @@ def _pair(value: str) -> tuple[str, str]:
 def mcp(
     command: tuple[str, ...],
     run: str | None,
+    keep_open: bool,
     name: str | None,
     read_only: tuple[str, ...],
     effect: tuple[str, ...],
@@ -79,6 +81,8 @@ def mcp(
         raise click.UsageError("Give either the server's command after --, or its --url.")
     if url is None and (header_from or listen is not None):
         raise click.UsageError("--header-from and --listen need --url.")
+    if keep_open and run is None:
+        raise click.UsageError("--keep-open needs --run.")
     if header_from and listen is not None:
         raise click.UsageError("With --listen, each client sends its own headers. Drop --header-from.")
     from counterfoil import web_client
@@ -94,7 +98,7 @@ def mcp(
         remote = Remote(
             url, {header: _header_value(header, variable) for header, variable in header_from}, listen
         )
-    identity = Identity(list(command) or [url or ""], run, name, grant)
+    identity = Identity(list(command) or [url or ""], run, name, grant, keep_open)
     try:
         return run_proxy(
             Home.locate(), identity, ToolRules(read_only, effect, key, key_lifetime), remote, output.notice

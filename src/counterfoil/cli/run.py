@@ -151,5 +151,5 @@ def _supervise(options: Callable[[Home], "RunOptions"], export: Path | None) -> 
     for problem in ending.problems:
         output.problem(problem)
     if ending.run is not None:
-        output.status_lines(farewell.render(ending.run, export if ending.exported else None))
+        output.status_lines(farewell.render(ending.run, export if ending.exported else None, ending.children))
     return ending.exit_code

@@ -56,7 +56,7 @@ def show(reference: str, as_json: bool) -> int:
     """
     from counterfoil.records.queries import step_of
     from counterfoil.records.recorded import open_recorded
-    from counterfoil.views import documents, step, timeline
+    from counterfoil.views import documents, step, timeline, wording
 
     name, index = values.run_and_step(reference)
     with open_recorded(Home.locate(), name) as recorded:
@@ -68,6 +68,7 @@ def show(reference: str, as_json: bool) -> int:
             output.document(documents.run_document(run, recorded.status, read))
         elif index is None:
             output.lines([*warning, *timeline.render(run, recorded.status, read, output.columns())])
+            output.lines(wording.children_in_doubt(recorded.children))
         else:
             chosen = step_of(run, index)
             receipt = None if chosen.receipt_seq is None else recorded.receipt(chosen.receipt_seq)

@@ -18,7 +18,7 @@ from counterfoil.model import reducer
 from counterfoil.model.entries import AttemptEnded, StopDecided, StopReason
 from counterfoil.model.errors import BadInput, CannotResume, RunBusy, RunNotFound
 from counterfoil.model.state import Run
-from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StopKind
+from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StepCode, StopKind
 
 NAME_CHARACTERS_MAX = 200
 _RESERVED_NAME = re.compile(r"last|.*:\d+")
@@ -183,10 +183,14 @@ def by_exit_code(exit_code: int | None, interrupted_by_user: bool = False) -> At
 
 
 def unless_in_doubt(ended: AttemptEnded, run: Run, *, any_turn: bool = False) -> AttemptEnded:
-    """A turn that leaves an effect in doubt is not finished, however calmly its code ended."""
-    if ended.disposition != Disposition.DONE or not any(
-        any_turn or step.turn == run.turn for step in run.effects.in_doubt.values()
-    ):
+    """A turn that leaves an effect in doubt is not finished, however calmly its code ended.
+
+    With `any_turn` an earlier turn's doubt counts too, and so does a success that came too late for its caller.
+    """
+    open_questions = [step for step in run.effects.in_doubt.values() if any_turn or step.turn == run.turn]
+    late = (step for step in run.effects.unheard.values() if any_turn and step.code != StepCode.RESOLVED)
+    open_questions += [step for step in late if step.attempt == len(run.attempts)]
+    if ended.disposition != Disposition.DONE or not open_questions:
         return ended
     reason = StopReason(StopKind.DOUBT, IN_DOUBT, retryable=True)
     return AttemptEnded(RunStatus.INTERRUPTED, Disposition.BLOCKED, reason, ended.exit_code)

@@ -3,7 +3,7 @@
 import msgspec
 
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import StepCode, StepStatus
+from counterfoil.model.vocabulary import Kind, Origin, StepCode, StepStatus
 
 # Calls are equal if they have the same turn, target and fingerprint.
 Likeness = tuple[str | None, str, str]
@@ -21,6 +21,8 @@ class Effects(msgspec.Struct):
     done: dict[Likeness, list[Step]] = {}
     # How many of each list in `done` have answered a repeat in this attempt.
     repeated: dict[Likeness, int] = {}
+    # Those of them that were called within a step which is still open.
+    beneath: dict[int, list[Step]] = {}
 
     def start_attempt(self) -> None:
         self.repeated.clear()
@@ -31,13 +33,15 @@ class Effects(msgspec.Struct):
         if delivery.key is not None:
             self.by_key.setdefault(delivery.key, []).append(step)
         self.awaiting_input.pop(likeness(step), None)
-        if repeats is None or repeats.status != StepStatus.OK:
+        if repeats is None or repeats.status != StepStatus.OK or step.opened.place is not None:
             return
         self.unheard.pop(repeats.index, None)
         if repeats.attempt != step.attempt and (like := likeness(step)) == likeness(repeats):
             self.repeated[like] = self.repeated.get(like, 0) + 1
 
     def settled(self, step: Step) -> None:
+        if step.index in self.beneath:
+            self._close_over(step, self.beneath.pop(step.index))
         if (delivery := step.delivery) is None or not delivery.effect:
             return
         status, like = step.status, likeness(step)
@@ -50,10 +54,22 @@ class Effects(msgspec.Struct):
         elif step.code == StepCode.INPUT_REQUIRED:
             self.awaiting_input[like] = step
         elif status == StepStatus.OK and step.code not in (StepCode.REPLAYED, StepCode.SAME_EFFECT):
-            self.done.setdefault(like, []).append(step)
+            if step.opened.place is None:
+                self.done.setdefault(like, []).append(step)
+            if step.opened.place is None and step.origin == Origin.API and step.parent is not None:
+                self.beneath.setdefault(step.parent, []).append(step)
             heard = step.settled is not None and HEARD in step.settled.facts
             if step.late and step.opened.place is None and not heard:
                 self.unheard[step.index] = step
+
+    def _close_over(self, outer: Step, calls: list[Step]) -> None:
+        """A step with a recorded result never runs again, so a later equal call is no repeat of one within it."""
+        if outer.status == StepStatus.OK and outer.opened.kind == Kind.TOOL_CALL:
+            gone = {call.index for call in calls}
+            for like in {likeness(call) for call in calls}:
+                self.done[like] = [each for each in self.done[like] if each.index not in gone]
+        elif outer.parent is not None:
+            self.beneath.setdefault(outer.parent, []).extend(calls)
 
     def answer_to(self, like: Likeness, attempt: int) -> Step | None:
         """The effect that an equal call now repeats. Each answers once in an attempt, and not in its own."""

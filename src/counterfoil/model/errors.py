@@ -59,6 +59,7 @@ class Coded(Error):
     def __init__(self, message: str, code: str = Error.code) -> None:
         super().__init__(message)
         self.code = code
+        self.add_note(f"Its code is {code}.")
 
 
 class StoreError(Error):

@@ -39,7 +39,15 @@ from counterfoil.model.state import (
     Statement,
 )
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import Disposition, Kind, NoteCode, RunStatus, StepStatus, StopKind
+from counterfoil.model.vocabulary import (
+    PROXY_AGENT,
+    Disposition,
+    Kind,
+    NoteCode,
+    RunStatus,
+    StepStatus,
+    StopKind,
+)
 
 
 def apply(run: Run, entry: Entry) -> None:
@@ -116,6 +124,9 @@ def _apply_body(run: Run, entry: Entry) -> None:
                 )
             )
             run.effects.start_attempt()
+            # A proxy's earlier session can never be opened again, as a program's earlier turn can.
+            earlier = {} if run.agent == PROXY_AGENT else run.unfinished_turns
+            run.unfinished_turns = earlier | {started.turn: None}
             run.budget = run.budget if started.budget is None else started.budget
             run.stop = None
         case AttemptEnded() as ended:
@@ -203,6 +214,8 @@ def _end_attempt(run: Run, ended: AttemptEnded, time: int) -> None:
     for step in list(run.open_steps.values()):
         _settle_step(run, step, lost_outcome(step), time)
     attempt.ended, attempt.ended_at = ended, time
+    if ended.disposition == Disposition.DONE:
+        run.unfinished_turns.pop(attempt.started.turn, None)
 
 
 def _tally(run: Run, step: Step, sign: int) -> None:

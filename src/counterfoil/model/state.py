@@ -16,7 +16,7 @@ from counterfoil.model.entries import (
     StopReason,
 )
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import Disposition, RunStatus, StopKind
+from counterfoil.model.vocabulary import RunStatus, StopKind
 
 GENESIS = "0" * 64
 CANCELLED_BY_PERSON = StopReason(StopKind.CANCEL, "run_cancelled", retryable=False)
@@ -108,8 +108,10 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     attempt: int = 0
     ended_at: int | None = None
     stop_reason: StopReason | None = None
-    turn: str | None = None
+    parent_run: str | None = None
+    unfinished_turns: tuple[str | None, ...] = ()
     effects_in_doubt: int = 0
+    effects_unheard: int = 0
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -143,6 +145,8 @@ class Run(msgspec.Struct, kw_only=True):
     effects: Effects = msgspec.field(default_factory=Effects)
     outcomes: list[Statement] = []
     cancellation: Statement | None = None
+    # In the order in which they began.
+    unfinished_turns: dict[str | None, None] = {}
 
     @property
     def turn(self) -> str | None:
@@ -151,9 +155,7 @@ class Run(msgspec.Struct, kw_only=True):
     @property
     def is_finished(self) -> bool:
         """Whether nothing is left for a resume to do."""
-        return self.cancellation is not None or (
-            self.end is not None and self.end.disposition == Disposition.DONE
-        )
+        return self.cancellation is not None or (bool(self.attempts) and not self.unfinished_turns)
 
     @property
     def open_attempt(self) -> Attempt | None:
@@ -204,6 +206,8 @@ class Run(msgspec.Struct, kw_only=True):
             attempt=len(self.attempts),
             ended_at=self.attempts[-1].ended_at if self.attempts else None,
             stop_reason=self.stop_reason,
-            turn=self.turn,
+            parent_run=self.parent_run,
+            unfinished_turns=tuple(self.unfinished_turns),
+            effects_unheard=len(self.effects.unheard),
             effects_in_doubt=len(self.effects.in_doubt),
         )

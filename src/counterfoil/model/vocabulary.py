@@ -10,6 +10,8 @@ RESOURCE_READ = "resources/read"
 # The agent of a run that has no supervisor.
 PYTHON_AGENT = "python-api"
 PROXY_AGENT = "mcp-proxy"
+# How the resume key begins for a proxy that was given no --run.
+UNNAMED_PROXY_KEY = "mcp-session:"
 
 
 class Origin(StrEnum):

@@ -14,7 +14,7 @@ from counterfoil.journal.store import Store
 from counterfoil.model.entries import ContentErased, PayloadRef, SignedReceipt
 from counterfoil.model.errors import BadInput
 from counterfoil.model.state import Run
-from counterfoil.model.vocabulary import Origin
+from counterfoil.model.vocabulary import UNNAMED_PROXY_KEY, Origin
 from counterfoil.records import queries, witnessing
 from counterfoil.records.writing import acting_user, open_for_writing
 
@@ -138,6 +138,8 @@ def _awaits_resume(run: Run) -> bool:
     can_resume = (
         bool(run.attempts) and not run.is_finished and not run.erasures and (stop is None or stop.retryable)
     )
+    if (run.resume_key or "").startswith(UNNAMED_PROXY_KEY):
+        return can_resume and bool(run.effects.in_doubt)
     return can_resume and (run.resume_key is not None or bool(run.effects.by_key))
 
 

@@ -4,7 +4,7 @@ from counterfoil.gate.interventions import Resolution
 from counterfoil.home import Home
 from counterfoil.model.entries import StepRef
 from counterfoil.model.state import Run
-from counterfoil.records import witnessing
+from counterfoil.records import queries, witnessing
 from counterfoil.records.writing import acting_user, open_at_run
 
 
@@ -16,6 +16,8 @@ def raise_budget(home: Home, reference: str, limit: int) -> Run:
 def cancel(home: Home, reference: str, why: str | None) -> Run:
     with open_at_run(home, reference) as (opened, run_id):
         run = opened.interventions.cancel(run_id, acting_user(), why)
+        for child in queries.unfinished_children(opened.store, opened.leases, run_id):
+            opened.interventions.cancel(child.id, acting_user(), why)
         witnessing.submit_in_background(opened.store)
         return run
 

@@ -90,6 +90,18 @@ def unfinished(store: Store, leases: Leases, key_prefix: str) -> list[Summary]:
     return [summary for summary in left if summary.status != RunStatus.RUNNING]
 
 
+def unfinished_children(store: Store, leases: Leases, run_id: str) -> list[Summary]:
+    """The runs that `open_run` or a proxy began within this one, and that have work left."""
+    with store.read() as reader:
+        children = [
+            each for _, row in reader.unfinished() if (each := stored_summary(row)).parent_run == run_id
+        ]
+    return [
+        load_run(store, leases, each.id).summary() if is_abandoned(each, leases) else each
+        for each in children
+    ]
+
+
 def stored_summary(row: RunRow) -> Summary:
     try:
         return msgspec.json.decode(row.summary, type=Summary)

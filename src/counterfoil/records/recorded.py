@@ -1,7 +1,7 @@
 """A run with the means to read its content, whether it is in the home or in a file."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +30,7 @@ from counterfoil.model.entries import (
     SignedReceipt,
 )
 from counterfoil.model.errors import BadInput, RunNotFound
-from counterfoil.model.state import Run
+from counterfoil.model.state import Run, Summary
 from counterfoil.model.vocabulary import Origin, RunStatus
 from counterfoil.records import audit, queries
 
@@ -44,6 +44,7 @@ class Recorded(NamedTuple):
     content: Callable[[str], bytes]
     receipt: Callable[[int], SignedReceipt | None]
     findings: list[Finding]
+    children: Sequence[Summary] = ()
 
 
 @contextmanager
@@ -70,7 +71,14 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
 
         with store.read() as reader:
             findings = audit.findings_on(reader, run.id) if verify else []
-        yield Recorded(run, run.status, content, receipt, findings)
+        yield Recorded(
+            run,
+            run.status,
+            content,
+            receipt,
+            findings,
+            queries.unfinished_children(store, FileLeases(home.leases), run.id),
+        )
 
 
 def _names_a_file(home: Home, reference: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from counterfoil.model.state import Run
+from counterfoil.model.state import Run, Summary
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
 from counterfoil.views import text, wording
@@ -12,7 +12,7 @@ _LISTED_MAX = 20
 _QUOTED_CHARACTERS = 300
 
 
-def render(run: Run, read: ReadContent, corrections: Sequence[str]) -> str:
+def render(run: Run, read: ReadContent, corrections: Sequence[str], children: Sequence[Summary]) -> str:
     why = wording.why_ended(run)
     paragraphs = [
         f"Counterfoil: this run stopped{f' because {why}' if why else ''}, and has been resumed. "
@@ -39,6 +39,7 @@ def render(run: Run, read: ReadContent, corrections: Sequence[str]) -> str:
     paragraphs += [
         "\n".join((title, *_listed(run, steps, read))) for title, steps in sections.items() if steps
     ]
+    paragraphs += wording.children_in_doubt(children)[:_LISTED_MAX]
     paragraphs += [
         f"A correction from the user, which overrides what came before it: {each}" for each in corrections
     ]

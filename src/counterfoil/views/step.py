@@ -11,6 +11,7 @@ from counterfoil.model.money import usd_display
 from counterfoil.model.pricing import Billing
 from counterfoil.model.state import Run
 from counterfoil.model.step import Step
+from counterfoil.model.vocabulary import StepCode
 from counterfoil.views import payloads, text, wording
 from counterfoil.views.payloads import ReadContent
 
@@ -37,7 +38,9 @@ def render(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | Non
         yield from _effect(run, step, delivery)
     if opened.model is not None:
         yield from _model_call(step, opened.model)
-    if facts := opened.facts | (step.settled.facts if step.settled else {}):
+    if facts := opened.facts | (
+        step.settled.facts if step.settled and step.code != StepCode.RESOLVED else {}
+    ):
         yield text.field("Facts", text.line(", ".join(f"{key} {value}" for key, value in facts.items())))
     for note in run.notes:
         if note.step == step.index:

@@ -9,7 +9,7 @@ import click
 from counterfoil.jsonio import as_object, as_objects, as_text
 from counterfoil.model.state import Note, Run
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import Kind, NoteCode, StepStatus
+from counterfoil.model.vocabulary import Kind, NoteCode, StepCode, StepStatus
 from counterfoil.views import payloads, text, wording
 from counterfoil.views.payloads import ReadContent
 
@@ -139,6 +139,7 @@ class _Table:
             took = (
                 ""
                 if step.ended_at in (None, step.started_at)
+                or step.code in (StepCode.RESOLVED, StepCode.SAME_EFFECT)
                 else text.duration((step.ended_at or 0) - step.started_at)
             )
             about = payloads.preview(step, self._read, self._folder)

@@ -1,9 +1,11 @@
 """The sentences that several views share, so that each idea has one wording."""
 
+from collections.abc import Iterable
+
 from counterfoil.model.entries import Noted, StopReason
 from counterfoil.model.money import usd_display
 from counterfoil.model.pricing import Estimate
-from counterfoil.model.state import Attempt, Run, Totals
+from counterfoil.model.state import Attempt, Run, Summary, Totals
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import (
     PROXY_AGENT,
@@ -55,7 +57,7 @@ _CODES = {
     "no_reply": "no reply came",
     "input_required": "the server asked a question first",
     "result_unrecorded": "its result could not be recorded",
-    "effect_in_doubt": "an effect is in doubt",
+    "effect_in_doubt": "it left an effect in doubt",
 }
 _DEATHS = {PYTHON_AGENT: "its process died", PROXY_AGENT: "the proxy died"}
 _NOTES: dict[str, str] = {
@@ -139,6 +141,15 @@ def why_attempt_ended(run: Run, attempt: Attempt) -> str | None:
         and run.agent == PYTHON_AGENT
         else None
     )
+
+
+def children_in_doubt(children: Iterable[Summary]) -> list[str]:
+    return [
+        f"Its child run {text.line(child.name or '')} has {text.counted(child.effects_in_doubt, 'effect')} in doubt: "
+        f"counterfoil show {child.id[:SHORT_ID]}"
+        for child in children
+        if child.effects_in_doubt
+    ]
 
 
 def how_to_resolve(run: Run) -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from counterfoil import jsonio
 from counterfoil.capture.api import values
 from counterfoil.capture.api.history import REFUSAL
-from counterfoil.capture.api.performing import Recorded, Work
+from counterfoil.capture.api.performing import NeedsAsync, Recorded, Work
 from counterfoil.capture.api.scopes import Failed, Scope, Use
 from counterfoil.capture.api.steps import mismatch, request_in
 from counterfoil.gate import effects
@@ -59,7 +59,7 @@ class Call(ABC):
 
     def succeed(self, result: object) -> Any:
         try:
-            output = values.encode(result, lambda: f"The result of {self.name!r}")
+            output = self._encode(result)
             self._settle(StepStatus.OK, None, {"output": Content(output, needed=True)})
         except (values.BadValue, LimitExceeded) as problem:
             if not self.is_effect:
@@ -93,13 +93,16 @@ class Call(ABC):
         if isinstance(turn, Work) and not turn.asks:
             self._settle(StepStatus.ERROR, StepCode.NOT_SENT, {})
 
+    def _encode(self, result: object) -> bytes:
+        return values.encode(result, lambda: f"The result of {self.name!r}")
+
     @property
     def _index(self) -> int:
         assert self._admitted is not None
         return self._admitted.step
 
     def _says_not_sent(self, failure: BaseException) -> bool:
-        return isinstance(failure, NotSent)
+        return isinstance(failure, NotSent | NeedsAsync)
 
     def _status_after(self, failure: BaseException) -> tuple[str, str]:
         if not self.is_effect:
@@ -147,41 +150,63 @@ class _PlacedCall(Call):
 
     def release(self, *, raised: bool) -> None:
         if not raised:
-            self.scope.failed.pop(self._use.name, None)
-        self._use.release(raised=raised)
+            self._use.named_in.failed.pop(self._use.name, None)
+        # An id names one step for good, and only a further try at it counts as another use.
+        self._use.release(counts=raised or self._use.name[2] is None)
 
     def _look_up(self, asked: bytes, shown: bytes) -> Recorded | None:
         """Raises the exception that the code caught here before, or says that it has changed."""
         session = self.session
         self._place = place = session.place(self._use, asked)
-        if (failed := self.scope.failed.get(self._use.name)) and failed.fingerprint == place.fingerprint:
+        if (
+            failed := self._use.named_in.failed.get(self._use.name)
+        ) and failed.fingerprint == place.fingerprint:
             self._earlier, self._inner_path = failed.step, failed.inner_path
-        if (step := session.recorded(place)) is None:
+        step = session.recorded(place)
+        if (
+            session.finished
+            and (refused := session.history.refusals.get(place.slot))
+            and (step is None or step.index < refused.index)
+        ):
+            raise Coded(
+                session.content(refused, "reason").decode(errors="replace"), refused.code or Error.code
+            )
+        if step is None:
             with session.lock:
                 due = session.history.effect_due(place) if self.is_effect else None
             if due is not None:
                 raise mismatch(session, due, "a new effect", self.name, shown)
             return None
-        stands = place.slot not in session.taken and session.history.failure_stands(step)
+        failure = self._standing_failure(step)
+        if failure is None:
+            session.history.note_retry(place)
         if not self._matches(step):
             if step.is_effect and self.is_effect and step.may_have_happened and not session.finished:
                 # The gate refuses it, on the record.
                 self._earlier = step.index
-            elif stands or step.may_have_happened:
+            elif (failure or step.may_have_happened) and not session.history.may_differ(step):
                 raise mismatch(session, step, "effect" if self.is_effect else "step", self.name, shown)
             return None
         self._earlier = step.index
         self._mark_tried(step.index)
-        if stands:
+        if failure is not None:
             session.pass_over(place)
-            self.session.note_failure(
-                failure := values.decode_failure(session.content(step, "raised")), step.index
-            )
+            session.note_failure(failure, step.index)
             raise failure
         if step.status != StepStatus.OK or (step.code == StepCode.SAME_EFFECT and not session.finished):
             return None
         session.pass_over(place)
         return Recorded(session.value(step, "output"))
+
+    def _standing_failure(self, step: Step) -> Exception | None:
+        session = self.session
+        if "raised" not in step.payloads or self._place.slot in session.taken:
+            return None
+        if not (session.history.failure_stands(step) or (session.finished and step.status != StepStatus.OK)):
+            return None
+        failure, is_whole = values.decode_failure(session.content(step, "raised"))
+        # A step is safe to call again, and so can raise the real thing.
+        return failure if is_whole or step.is_effect or session.finished else None
 
     def _matches(self, step: Step) -> bool:
         place = step.opened.place
@@ -194,7 +219,7 @@ class _PlacedCall(Call):
 
     def _mark_tried(self, index: int) -> None:
         """This stands unless the caller gets a result, which a cancellation can prevent at any moment."""
-        self.scope.failed[self._use.name] = Failed(self._place.fingerprint, index, self._inner_path)
+        self._use.named_in.failed[self._use.name] = Failed(self._place.fingerprint, index, self._inner_path)
 
 
 class StepCall(_PlacedCall):
@@ -320,6 +345,14 @@ class ToolCall(Call):
         assert isinstance(decision, Admitted)
         return use.work(decision.key)
 
+    def succeed(self, result: object) -> Any:
+        # One that changes nothing is never answered from the record, so its result can stay what it is.
+        recorded = super().succeed(result)
+        return recorded if self.is_effect else result
+
+    def _encode(self, result: object) -> bytes:
+        return super()._encode(result if self.is_effect else values.or_its_type(result))
+
     def _encoded_arguments(self) -> bytes:
         if not self.is_effect:
             return values.encode_arguments((), self._use.arguments)
@@ -328,12 +361,12 @@ class ToolCall(Call):
                 values.encode(value, f"The argument {name} of the tool {self.name!r}")
             except values.BadValue as problem:
                 raise values.BadValue(
-                    f"{problem} If the model does not choose it, list it in ignore=."
+                    f"{problem} If it never tells two calls apart, list it in ignore=."
                 ) from None
         return values.encode(self._use.arguments, "An argument")
 
     def _says_not_sent(self, failure: BaseException) -> bool:
-        return isinstance(failure, (NotSent, *self._use.not_sent))
+        return isinstance(failure, (NotSent, NeedsAsync, *self._use.not_sent))
 
 
 def checked_key(key: object) -> str | None:

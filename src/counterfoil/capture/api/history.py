@@ -1,5 +1,6 @@
 """What earlier attempts at a turn recorded, and how far the code has now retraced it."""
 
+import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
@@ -28,7 +29,13 @@ class History:
         }
         self._positions: dict[str, int] = {}
         self._slots_in: dict[str, list[str]] = defaultdict(list)
-        self._last_in: dict[tuple[str, int | None], int] = {}
+        # For a scope and an attempt: its last effect, and the last that was ever in doubt.
+        self._last_effect_in: dict[tuple[str, int | None], int] = {}
+        self._last_doubt_in: dict[tuple[str, int | None], int] = {}
+        self._first_raised: dict[str, int] = {}
+        self._retried_from = sys.maxsize
+        # Each slot's newest refusal, which a finished turn gives again.
+        self.refusals: dict[str, Step] = {}
         self._effects_due: dict[str, Step] = {}
         self._effects_within: dict[str, list[str]] = defaultdict(list)
         self._tool_calls: dict[Likeness, deque[Step]] = defaultdict(deque)
@@ -51,11 +58,23 @@ class History:
         return next(iter(self._effects_due.values())) if place.in_order and self._effects_due else None
 
     def failure_stands(self, step: Step) -> bool:
-        """Whether the code caught this step's exception and went on, so that it must take that way again."""
-        place, settled = step.opened.place, step.settled
-        if "raised" not in step.payloads or place is None or settled is None or self._is_given_up(step):
+        """Whether the code caught this step's exception and went on to an effect, so that it must go that way again."""
+        place = step.opened.place
+        if "raised" not in step.payloads or place is None or _is_refusal(step):
             return False
-        return self._last_in.get((place.scope, step.attempt), -1) >= (step.steps_at_end or 0)
+        following = step.steps_at_end or 0
+        if step.index in self._ended_attempts:
+            # What followed was its way out, unless that may have been a second try at the same thing.
+            return self._last_doubt_in.get((place.scope, step.attempt), -1) >= following
+        return self._last_effect_in.get((place.scope, step.attempt), -1) >= following
+
+    def note_retry(self, place: CodePlace) -> None:
+        """A step that once raised may give a result this time, and the code after it other arguments."""
+        if (index := self._first_raised.get(place.slot)) is not None:
+            self._retried_from = min(self._retried_from, index)
+
+    def may_differ(self, step: Step) -> bool:
+        return not step.is_effect and step.index > self._retried_from
 
     def recalled(self, scope: str, topic: str) -> Step | None:
         """The write that the scope's next recorded step had read, or else the newest."""
@@ -77,12 +96,6 @@ class History:
     def _binds(self, step: Step) -> bool:
         return step.may_have_happened or self.failure_stands(step)
 
-    def _is_given_up(self, step: Step) -> bool:
-        refused = step.status == StepStatus.DENIED or (
-            step.settled is not None and REFUSAL in step.settled.facts
-        )
-        return refused or step.index in self._ended_attempts
-
     def _index(self, turn: str | None) -> None:
         # What follows a refusal or a fatal exception is the code's way out, which a retry need not take again.
         ways_out: set[int | None] = set()
@@ -96,22 +109,38 @@ class History:
                 if step.status == StepStatus.OK and step.code != StepCode.REPLAYED:
                     self._tool_calls[likeness(step)].append(step)
                 continue
-            if step.status != StepStatus.DENIED:
-                self.steps[place.slot] = step
+            (self.refusals if step.status == StepStatus.DENIED else self.steps)[place.slot] = step
+            if "raised" in step.payloads:
+                self._first_raised.setdefault(place.slot, step.index)
             if step.opened.kind in _PATH_KINDS:
                 self._follow_path(step, place, step.attempt in ways_out)
-            if self._is_given_up(step):
+            if _is_refusal(step) or step.index in self._ended_attempts:
                 ways_out.add(step.attempt)
 
     def _follow_path(self, step: Step, place: CodePlace, is_way_out: bool) -> None:
-        self._last_in[place.scope, step.attempt] = step.index
         if place.slot not in self._positions:
             self._positions[place.slot] = len(self._slots_in[place.scope])
             self._slots_in[place.scope].append(place.slot)
-        was_sent = step.is_effect and step.may_have_happened and step.code != StepCode.REPLAYED
-        if was_sent and place.in_order and not is_way_out:
-            self._effects_due[place.slot] = outer = step
-            while (
-                outer.parent is not None and (outer := self._run.steps[outer.parent]).opened.place is not None
-            ):
-                self._effects_within[outer.opened.place.slot].append(place.slot)
+        if not step.is_effect or not step.may_have_happened:
+            return
+        is_due = place.in_order and not is_way_out and step.code != StepCode.REPLAYED
+        if is_due:
+            self._effects_due[place.slot] = step
+        for around in self._places_around(step):
+            self._last_effect_in[around.scope, step.attempt] = step.index
+            if step.late or step.status == StepStatus.IN_DOUBT:
+                self._last_doubt_in[around.scope, step.attempt] = step.index
+            if is_due and around is not place:
+                self._effects_within[around.slot].append(place.slot)
+
+    def _places_around(self, step: Step) -> Iterator[CodePlace]:
+        """Its own, and then that of each step that it is within."""
+        while (place := step.opened.place) is not None:
+            yield place
+            if step.parent is None:
+                return
+            step = self._run.steps[step.parent]
+
+
+def _is_refusal(step: Step) -> bool:
+    return step.status == StepStatus.DENIED or (step.settled is not None and REFUSAL in step.settled.facts)

@@ -100,18 +100,19 @@ def open_run(
 
 
 def unfinished_runs() -> list[UnfinishedRun]:
-    """The runs of `open_run` that are neither finished nor open in any process, oldest first. It reads the disk."""
+    """Each unfinished turn of the runs that no process has open, oldest first. It reads the disk."""
     from counterfoil.capture.api.starting import unfinished
 
     return [
         UnfinishedRun(
             id=run.id,
             name=run.name or "",
-            turn=run.turn,
+            turn=turn,
             status=str(run.status),
             effects_in_doubt=run.effects_in_doubt,
         )
         for run in unfinished()
+        for turn in run.unfinished_turns
     ]
 
 

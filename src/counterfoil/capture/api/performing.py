@@ -1,6 +1,7 @@
 """Takes one call from admission to its outcome, in sync or in async code. The rules are the call's own."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -32,13 +33,37 @@ class Work(NamedTuple):
     asks: bool = False
 
 
+class NeedsAsync(BadInput):
+    """The function's body has not run."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The function of {name!r} is async. Open the run with `async with`, and await the call."
+        )
+
+
+def require_sender(function: object, name: str, *, may_be_async: bool) -> None:
+    """A call that could only fail for its arguments would leave a needless doubt."""
+    require_callable(function, name, may_be_async=may_be_async)
+    code = getattr(function, "__code__", None)
+    if code is not None and code.co_argcount == 2 + inspect.ismethod(function) and not code.co_kwonlyargcount:
+        return
+    try:
+        with contextlib.suppress(ValueError):
+            inspect.signature(function).bind(None, None)  # type: ignore[arg-type]
+    except TypeError:
+        raise BadInput(
+            f"The function of {name!r} must take two arguments: the payload and the key."
+        ) from None
+
+
 def require_callable(function: object, name: str, *, may_be_async: bool) -> None:
     if not callable(function):
         raise BadInput(
             f"{name!r} needs a function to call, and got {type(function).__name__}. Pass it uncalled."
         )
     if not may_be_async and inspect.iscoroutinefunction(function):
-        raise BadInput(_needs_async(name))
+        raise NeedsAsync(name)
 
 
 def perform(call: "Call") -> Any:
@@ -72,7 +97,7 @@ def _plainly(work: Work, call: "Call") -> Any:
     result = work.function(*work.args, **work.kwargs)
     if inspect.iscoroutine(result):
         result.close()
-        raise BadInput(_needs_async(call.name))
+        raise NeedsAsync(call.name)
     return result
 
 
@@ -156,7 +181,3 @@ def _undo(submitted: "Future[_Result]", if_abandoned: Callable[[_Result], object
 def raise_instead(replacement: BaseException | None, failure: BaseException | None) -> None:
     if replacement is not None and replacement is not failure:
         raise replacement from failure
-
-
-def _needs_async(name: str) -> str:
-    return f"The function of {name!r} is async. Open the run with `async with`, and await the call."

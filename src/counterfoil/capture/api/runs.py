@@ -6,7 +6,14 @@ from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from counterfoil.capture.api.performing import Work, in_worker, perform, perform_async, require_callable
+from counterfoil.capture.api.performing import (
+    Work,
+    in_worker,
+    perform,
+    perform_async,
+    require_callable,
+    require_sender,
+)
 from counterfoil.capture.api.scopes import Scope, Use
 from counterfoil.model.errors import BadInput
 
@@ -49,10 +56,10 @@ class _Handle:
         return self._session.step_call(self._use(name, id), work)
 
     def _effect(self, name: str, id: _Id, send: Callable[..., Any], *rest: Any) -> "Call":
-        require_callable(send, name, may_be_async=self._may_be_async)
+        require_sender(send, name, may_be_async=self._may_be_async)
         if rest[-1] is not None:
-            require_callable(rest[-1], name, may_be_async=self._may_be_async)
-        return self._session.effect_call(self._use(name, id), send, *rest)
+            require_sender(rest[-1], name, may_be_async=self._may_be_async)
+        return self._session.effect_call(self._scope.innermost().use_for_effect(name, id), send, *rest)
 
     def _use(self, name: str, id: _Id) -> Use:
         return self._scope.innermost().use("call", name, id)
@@ -145,7 +152,7 @@ class Run(_Handle):
     @contextmanager
     def subagent(self, name: str, *, id: _Id = None) -> Iterator["Run"]:
         """What happens in the block, or through the handle that it gives, is that subagent's."""
-        statements, use = self._session.statements, self._use(name, id)
+        statements, use, raised = self._session.statements, self._use(name, id), True
         try:
             scope = statements.start_subagent(use)
             try:
@@ -155,8 +162,9 @@ class Run(_Handle):
                 statements.end_subagent(scope, failure)
                 raise
             statements.end_subagent(scope, None)
+            raised = False
         finally:
-            use.release()
+            use.release(counts=not raised and id is None)
 
 
 class AsyncRun(_Handle):
@@ -207,7 +215,7 @@ class AsyncRun(_Handle):
 
     @asynccontextmanager
     async def subagent(self, name: str, *, id: _Id = None) -> AsyncIterator["AsyncRun"]:
-        statements, use = self._session.statements, self._use(name, id)
+        statements, use, raised = self._session.statements, self._use(name, id), True
         try:
             scope = await in_worker(functools.partial(statements.start_subagent, use))
             try:
@@ -217,5 +225,6 @@ class AsyncRun(_Handle):
                 await in_worker(functools.partial(statements.end_subagent, scope, failure))
                 raise
             await in_worker(functools.partial(statements.end_subagent, scope, None))
+            raised = False
         finally:
-            use.release()
+            use.release(counts=not raised and id is None)

@@ -35,9 +35,12 @@ class Use(NamedTuple):
     path: str
     in_order: bool
     recalled: dict[str, int]
+    # The scope that counts its name.
+    named_in: "Scope"
 
-    def release(self, *, raised: bool = False) -> None:
-        self.scope.release(self, raised)
+    def release(self, *, counts: bool) -> None:
+        """If it does not count, the next use of its name is the same one again."""
+        self.named_in.release(self.name, counts)
 
 
 class Scope:
@@ -108,14 +111,24 @@ class Scope:
                 self._busy.add(key)
                 recalled, self._recalled = self._recalled, recalled
         path = f"{self.path}/{key!a}{count}"
-        return Use(self, key, path, self._in_order and id is None and self._line == _line(), recalled)
+        return Use(self, key, path, self._in_order and id is None and self._line == _line(), recalled, self)
 
-    def release(self, use: Use, raised: bool) -> None:
+    def use_for_effect(self, name: str, id: str | int | None) -> Use:
+        """An effect's id names it in the whole turn, so that no retry of what surrounds it can make a second."""
+        root = self.session.root
+        if id is None or self is root:
+            return self.use("call", name, id)
+        use = root.use("call", name, id)
+        with root._lock:
+            root._recalled = use.recalled | root._recalled
         with self._lock:
-            self._busy.discard(use.name)
-            # An id names one step for good, and only a further try at it counts as another use.
-            if use.name[2] is None or raised:
-                self._counts[use.name] = self._counts.get(use.name, 0) + 1
+            recalled, self._recalled = self._recalled, {}
+        return use._replace(scope=self, recalled=recalled)
+
+    def release(self, name: Name, counts: bool) -> None:
+        with self._lock:
+            self._busy.discard(name)
+            self._counts[name] = self._counts.get(name, 0) + counts
 
     def note_recall(self, topic: str, written_by: int) -> None:
         with self._lock:

@@ -135,7 +135,7 @@ class Session:
         if self._closed or self.home.process is not this_process():
             return failure
         self._closed = True
-        culprits = {id(each) for each in _members(failure)}
+        culprits = set(_culprits(failure, {id(each) for each, _ in self._failures}))
         raised = tuple(index for each, index in self._failures if id(each) in culprits)
         self._failures.clear()
         if self._lease is not None:
@@ -162,8 +162,15 @@ class Session:
         return AttemptEnded(RunStatus.CANCELLED, Disposition.YIELDED, reason, raised=raised)
 
 
-def _members(failure: BaseException | None) -> Iterator[BaseException]:
-    if failure is not None:
-        yield failure
-        for member in failure.exceptions if isinstance(failure, BaseExceptionGroup) else ():
-            yield from _members(member)
+def _culprits(failure: BaseException | None, from_steps: set[int]) -> Iterator[int]:
+    """The steps' exceptions that this one is, holds, or names as its cause."""
+    pending, seen = [failure], set()
+    while pending:
+        if (each := pending.pop()) is None or id(each) in seen:
+            continue
+        seen.add(id(each))
+        if id(each) in from_steps:
+            yield id(each)
+        else:
+            pending.append(each.__cause__)
+        pending += each.exceptions if isinstance(each, BaseExceptionGroup) else ()

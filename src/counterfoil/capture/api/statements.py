@@ -44,13 +44,15 @@ class Statements:
         session, name = self._session, use.name[1]
         data, topic = values.encode(value, f"The memory {name!r}"), self._topic(name)
         place = session.place(use, jsonio.canonical(jsonio.loads(data)))
-        if (step := session.recorded(place)) is not None:
+        step = session.recorded(place)
+        differs = (
+            step is not None and step.opened.place and step.opened.place.fingerprint != place.fingerprint
+        )
+        if step is not None and not (
+            differs and session.history.may_differ(step) and not use.scope.has_recalled(topic)
+        ):
             # A value that was worked out from the memory itself differs once the first write stands.
-            if (
-                step.opened.place
-                and step.opened.place.fingerprint != place.fingerprint
-                and not use.scope.has_recalled(topic)
-            ):
+            if differs and not use.scope.has_recalled(topic):
                 raise mismatch(session, step, Kind.MEMORY, name, data)
             return
         index = self._report(

@@ -123,8 +123,8 @@ def _checked_signature(
 
 def _chosen_arguments(bound: inspect.BoundArguments, ignored: set[str]) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
-    for position, (name, value) in enumerate(bound.arguments.items()):
-        if name in ignored or (position == 0 and name in ("self", "cls")):
+    for name, value in bound.arguments.items():
+        if name in ignored or (name == "cls" and isinstance(value, type)):
             continue
         gathers = bound.signature.parameters[name].kind == inspect.Parameter.VAR_KEYWORD
         arguments |= value if gathers else {name: value}

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -60,10 +61,10 @@ def encode_arguments(args: Sequence[object], kwargs: Mapping[str, object]) -> by
     try:
         return encode(named, "")
     except BadValue:
-        return encode({name: _or_its_type(value) for name, value in named.items()}, "An argument")
+        return encode({name: or_its_type(value) for name, value in named.items()}, "An argument")
 
 
-def _or_its_type(value: object) -> object:
+def or_its_type(value: object) -> object:
     return value if _is_data(value) else f"<{type(value).__name__}>"
 
 
@@ -87,12 +88,23 @@ def encode_failure(failure: BaseException) -> bytes:
         "message": message,
         "args": failure.args if _is_data(failure.args) else [message],
         "attributes": {name: value for name, value in vars(failure).items() if _is_data(value)},
+        # Of an attribute such as a response, only the plain fields can be kept.
+        "outlines": {
+            name: _scalars_of(value) for name, value in vars(failure).items() if not _is_data(value)
+        },
     }
     return encode(described, "An exception")
 
 
-def decode_failure(data: bytes) -> Exception:
-    """The exception again, as far as its plain data goes. Nothing is imported for it."""
+def _scalars_of(value: object) -> dict[str, object]:
+    fields = getattr(value, "__dict__", {}).items()
+    return {
+        name: field for name, field in fields if isinstance(field, str | int) and not name.startswith("_")
+    }
+
+
+def decode_failure(data: bytes) -> tuple[Exception, bool]:
+    """The exception again, as far as its plain data goes, and whether that is all of it. Nothing is imported."""
     described = jsonio.as_object(jsonio.loads(data))
     module, _, qualified = jsonio.as_text(described.get("type")).partition(":")
     kind: Any = sys.modules.get(module)
@@ -105,9 +117,12 @@ def decode_failure(data: bytes) -> Exception:
                 failure: Exception = build()  # type: ignore[no-untyped-call]
                 failure.args = args
                 vars(failure).update(described["attributes"])
-                return failure
+                vars(failure).update(
+                    {name: SimpleNamespace(**fields) for name, fields in described["outlines"].items()}
+                )
+                return failure, not described["outlines"]
     return Coded(
         f"This step raised {qualified} before the restart ({described.get('message')}), and that class cannot be "
         "made again. Define it at the top level of a module, and import that before the run.",
         "step_failed",
-    )
+    ), False

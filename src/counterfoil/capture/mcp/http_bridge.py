@@ -177,6 +177,9 @@ class HttpBridge:
             return
         body = await http_replies.whole(response.content)
         members = messages.parse(body)
+        if members and messages.id_of(members[0]) is None and response.status >= 500:
+            # Something in between gave up, which says nothing of the server.
+            return
         if members and len(routed.tickets) == 1 and "error" in members[0]:
             # A request that was rejected before it was read gets an error with no id.
             body = jsonio.dumps(members[0] | {"id": routed.tickets[0][1]})

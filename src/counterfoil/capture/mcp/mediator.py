@@ -15,7 +15,7 @@ from counterfoil.gate.requests import Admitted, CallAsk, Outcome, Refused, Repla
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.content import Content, text_content
 from counterfoil.model.effects import HEARD
-from counterfoil.model.entries import Noted
+from counterfoil.model.entries import Noted, StepRef
 from counterfoil.model.errors import Error
 from counterfoil.model.vocabulary import Kind, NoteCode, Origin, StepCode, StepStatus
 
@@ -38,7 +38,7 @@ class Routed(NamedTuple):
 @dataclass
 class _Open:
     request: JsonObject
-    step: int | None = None
+    step: StepRef | None = None
     is_effect: bool = False
     # The step is settled as unanswered, and only a late success can change that.
     given_up: bool = False
@@ -113,8 +113,8 @@ class Mediator:
             if waiting.step is not None:
                 status = StepStatus.IN_DOUBT if waiting.is_effect else StepStatus.INTERRUPTED
                 self._settle(waiting.step, Outcome(status=status, code=code, first_hand=True))
-            if waiting.is_effect:
-                label = f"{self._membership.lease().run[:8]}:{waiting.step}"
+            if waiting.is_effect and waiting.step is not None:
+                label = f"{waiting.step.run[:8]}:{waiting.step.step}"
                 why, code = f"{why} {effects.advice_on_doubt('This call', label)}", effects.IN_DOUBT
             return jsonio.dumps(messages.refusal(waiting.request, code, why))
 
@@ -165,9 +165,8 @@ class Mediator:
         is_effect = not call.reads_resource and self.catalogue.is_effect(call.name)
         key_argument = self.catalogue.key_argument(call.name) if is_effect else None
         try:
-            decision = self._gate.admit(
-                self._membership.lease(), self._step_request(call, is_effect, key_argument)
-            )
+            lease = self._membership.lease()
+            decision = self._gate.admit(lease, self._step_request(call, is_effect, key_argument))
         except Error as failure:
             self._tell(str(failure))
             decision = Refused(
@@ -181,7 +180,7 @@ class Mediator:
         if key_argument is not None and decision.key is not None and _key_in(call, key_argument) is None:
             request = messages.with_argument(request, key_argument, decision.key)
             raw = jsonio.dumps(request)
-        self._open[ticket] = _Open(request, decision.step, is_effect)
+        self._open[ticket] = _Open(request, StepRef(lease.run, decision.step), is_effect)
         return Routed(raw, None, (request,), (ticket,))
 
     def _step_request(self, call: Call, is_effect: bool, key_argument: str | None) -> StepRequest:
@@ -221,6 +220,7 @@ class Mediator:
         remark = (
             f"This call was not sent again. It happened as step {source.run[:8]}:{source.step}, and {remark}."
         )
+        remark += " Make it again only if it is meant to happen a second time."
         meta = {"counterfoil/replayed": {"run": source.run, "step": source.step}}
         return messages.answer(request, result, remark, meta)
 
@@ -246,8 +246,8 @@ class Mediator:
         )
         self._settle(waiting.step, outcome)
 
-    def _settle(self, step: int, outcome: Outcome) -> None:
-        self._record(lambda: self._gate.settle(self._membership.lease().run, step, outcome))
+    def _settle(self, sent: StepRef, outcome: Outcome) -> None:
+        self._record(lambda: self._gate.settle(sent.run, sent.step, outcome))
 
     def _record(self, write: Callable[[], object]) -> None:
         """What has happened is passed on even if it cannot be written. Its step then ends in doubt."""

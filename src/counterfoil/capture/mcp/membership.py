@@ -6,6 +6,7 @@ import os
 import time
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from counterfoil import jsonio
 from counterfoil.capture import enclosing
@@ -15,7 +16,7 @@ from counterfoil.model.content import Content
 from counterfoil.model.entries import AttemptEnded, AttemptStarted, RunStarted
 from counterfoil.model.errors import CannotResume, CannotSupervise, RunBusy, RunNotFound
 from counterfoil.model.state import Run
-from counterfoil.model.vocabulary import PROXY_AGENT, Disposition, Origin
+from counterfoil.model.vocabulary import PROXY_AGENT, UNNAMED_PROXY_KEY, Origin
 from counterfoil.records import queries, witnessing
 from counterfoil.records.writing import OpenHome
 
@@ -32,11 +33,19 @@ class Identity(NamedTuple):
     run: str | None = None
     server: str | None = None
     grant: Path | None = None
+    keep_open: bool = False
 
     @property
     def label(self) -> str:
         """The server's name, or else the first word of its command that is no launcher and no option."""
-        words = (Path(word.rstrip("/")).name for word in self.command[:4] if not word.startswith("-"))
+        # An address may hold a secret anywhere but in its host.
+        if "://" in self.command[0]:
+            return self.server or urlsplit(self.command[0]).netloc
+        words = (
+            Path(word.rstrip("/")).name
+            for word in self.command[:4]
+            if not word.startswith("-") and "://" not in word
+        )
         telling = (word for word in words if word.rstrip("0123456789.") not in _LAUNCHERS)
         return self.server or next(telling, Path(self.command[0]).name)[:60]
 
@@ -47,7 +56,7 @@ class Membership:
         # Set in a run that outlives this proxy, so that its calls go into doubt if it dies alone.
         self.sender: str | None = None
         self._lease: Lease | None = None
-        self._owns_attempt = False
+        self._owns_attempt = self._is_supervised = False
         self._grant = enclosing.grant(opened, identity.grant)
         if not self._join_enclosing() and identity.run is not None:
             self._lease = self._open_named(identity.run)
@@ -63,11 +72,15 @@ class Membership:
     @property
     def scope(self) -> str:
         """What tells this server's tools from another's in the run. It must not change with the command."""
-        return self.identity.server or (self.identity.label if self.sender else "")
+        return self.identity.server or (self.identity.label if self._is_supervised else "")
 
     def lease(self) -> Lease:
         # A client starts its servers in every session, and many get no call, so an unnamed run starts late.
-        self._lease = self._lease or self._open_unnamed()
+        is_guest = self.sender is not None and not self._is_supervised and not self._owns_attempt
+        if self._lease is None or (
+            is_guest and not self.opened.leases.is_held(self._lease.run, self._lease.attempt)
+        ):
+            self._lease = self._open_unnamed()
         return self._lease
 
     def leave(self, ended: AttemptEnded) -> Run | None:
@@ -96,9 +109,14 @@ class Membership:
             raise CannotSupervise(
                 "This proxy is part of a supervised run, and acts under that run's grant. Drop --grant."
             )
-        self._lease, self.sender = Lease(run_id, len(run.attempts)), self.opened.journal.ambient.new_id()
-        self.opened.leases.take(self.sender, 0)
+        self._lease, self._is_supervised = self._join(run), True
         return True
+
+    def _join(self, run: Run) -> Lease:
+        if self.sender is None:
+            self.sender = self.opened.journal.ambient.new_id()
+            self.opened.leases.take(self.sender, 0)
+        return Lease(run.id, len(run.attempts))
 
     def _open_named(self, name: str) -> Lease:
         self.opened.attempts.checked_label(name, "name")
@@ -106,7 +124,7 @@ class Membership:
         while True:
             with self.opened.store.read() as reader:
                 newest = reader.newest_under(request.run.resume_key or "")
-            lease, run = (None, None) if newest is None else self._resume(newest, request)
+            lease, run = (None, None) if newest is None else self._resume_named(newest, request)
             if run is not None and run.cancellation is not None:
                 # A restart must not undo a cancellation, so every call is refused in that run's name.
                 return Lease(run.id, 0)
@@ -114,41 +132,48 @@ class Membership:
                 self._owns_attempt = True
                 return lease
 
+    def _resume_named(self, run_id: str, request: StartRun) -> tuple[Lease | None, Run]:
+        deadline, known = time.monotonic() + PREDECESSOR_WAIT_S, self.opened.journal.current(run_id)
+        while self.opened.leases.is_held(run_id, len(known.attempts)) and time.monotonic() < deadline:
+            time.sleep(_LOOK_AGAIN_S)
+        goes_on = self.identity.keep_open or self._is_being_retried(known)
+        try:
+            return self.opened.attempts.resume(run_id, request, lambda run: goes_on or not run.is_finished)
+        except RunBusy as busy:
+            raise RunBusy(f"{busy} Two servers that share a --run each need a --name.") from None
+
+    def _is_being_retried(self, run: Run) -> bool:
+        """A client that fails may still close in good order. Its supervisor knows better, and has resumed it."""
+        if run.parent_run is None or run.parent_run != enclosing.run_id(os.environ):
+            return False
+        with contextlib.suppress(RunNotFound):
+            return (
+                self.opened.journal.current(run.parent_run).attempts[-1].started_at
+                > run.attempts[-1].started_at
+            )
+        return False
+
     def _open_unnamed(self) -> Lease:
-        """A doubt that this server left in this folder carries over. Settled effects do not: it is a new turn."""
-        key = f"{PROXY_AGENT}:{_digest(self.identity.label, str(Path.cwd()))}"
-        request = self._request(f"mcp-{self.opened.journal.masker.identifier(self.identity.label)}", key)
+        """An open question that this server left in this folder carries over. Results do not: it is a new turn."""
+        key = UNNAMED_PROXY_KEY + _digest(self.identity.label, str(Path.cwd()))
+        name = f"mcp-{self.opened.journal.masker.identifier(self.identity.label)}".replace(":", "-")
         with self.opened.store.read() as reader:
             left = [queries.stored_summary(row) for each, row in reader.unfinished() if each == key]
         lease = None
         for summary in reversed(left):
-            if lease is None and (
-                summary.effects_in_doubt or queries.is_abandoned(summary, self.opened.leases)
-            ):
-                turn = AttemptStarted(turn=f"session-{summary.attempt + 1}")
-                with contextlib.suppress(CannotResume):
-                    lease, _ = self._resume(
-                        summary.id, self._request(summary.name, key, turn), only_in_doubt=True
-                    )
-        lease = lease or self.opened.attempts.start(request)
+            may_ask = summary.effects_in_doubt or summary.effects_unheard
+            if lease is None and (may_ask or queries.is_abandoned(summary, self.opened.leases)):
+                request = self._request(name, key, AttemptStarted(turn=f"session-{summary.attempt + 1}"))
+                try:
+                    lease, _ = self.opened.attempts.resume(summary.id, request, _has_open_question)
+                except RunBusy:
+                    # The session that has the doubt is still going on, so this one is its guest until it ends.
+                    return self._join(self.opened.journal.current(summary.id))
+                except CannotResume:
+                    continue
+        lease = lease or self.opened.attempts.start(self._request(name, key))
         self._owns_attempt = True
         return lease
-
-    def _resume(
-        self, run_id: str, request: StartRun, *, only_in_doubt: bool = False
-    ) -> tuple[Lease | None, Run]:
-        def wanted(run: Run) -> bool:
-            finished = run.end is not None and run.end.disposition == Disposition.DONE
-            return not finished and bool(run.effects.in_doubt or not only_in_doubt)
-
-        deadline = time.monotonic() + PREDECESSOR_WAIT_S
-        attempt = len(self.opened.journal.current(run_id).attempts)
-        while self.opened.leases.is_held(run_id, attempt) and time.monotonic() < deadline:
-            time.sleep(_LOOK_AGAIN_S)
-        try:
-            return self.opened.attempts.resume(run_id, request, wanted)
-        except RunBusy as busy:
-            raise RunBusy(f"{busy} Two servers that share a --run each need a --name.") from None
 
     def _request(self, name: str | None, key: str, attempt: AttemptStarted | None = None) -> StartRun:
         command = Content(jsonio.dumps({"argv": self.identity.command, "folder": str(Path.cwd())}))
@@ -159,6 +184,10 @@ class Membership:
             self._grant,
             origin=Origin.PROXY,
         )
+
+
+def _has_open_question(run: Run) -> bool:
+    return bool(run.effects.in_doubt or run.effects.unheard)
 
 
 def _digest(*parts: str | None) -> str:

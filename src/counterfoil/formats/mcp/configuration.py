@@ -134,6 +134,8 @@ class Configuration:
 
 def _bridge(server: Server) -> list[str]:
     """Turn an HTTP entry into a stdio one. A header's value goes in the environment, off the command line."""
+    if "env" in server and not isinstance(server["env"], MutableMapping):
+        del server["env"]
     options = ["--url", str(server.pop("url"))]
     for number, (header, value) in enumerate(server.pop("headers", {}).items(), 1):
         server.setdefault("env", {})[f"{_HEADER_VARIABLE}{number}"] = value
