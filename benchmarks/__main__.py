@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import disk, effects, gateway, hooks, proxy, verify
+from benchmarks import disk, effects, gateway, hooks, policy, proxy, verify
 
 BENCHMARKS = {
     "gateway": gateway.main,
@@ -12,6 +12,8 @@ BENCHMARKS = {
     "effects": effects.main,
     "resume": effects.resume,
     "proxy": proxy.main,
+    "policy": policy.decisions,
+    "admission": policy.admission,
 }
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from counterfoil.model.errors import BadInput, StoreError, StoreFull, StoreReadO
 
 # Ignoring these would put a team's record in the wrong place without a word.
 _UNSUPPORTED_SETTINGS = ("COUNTERFOIL_DATABASE_URL", "COUNTERFOIL_SERVER")
-_OWN_FILES = ("journal.db", "witness.db", "login.json", "prices.toml")
+_OWN_FILES = ("journal.db", "witness.db", "login.json", "prices.toml", "counterfoil.toml")
 
 
 class Home(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from counterfoil.gate.requests import Decision, Lease, Outcome, Refused, StepRequest
+from counterfoil.capture import waiting
+from counterfoil.gate.requests import Admitted, Decision, Lease, Outcome, Pending, Refused, StepRequest
 from counterfoil.model.content import Contents
 from counterfoil.model.entries import Noted, PlanStated, StopReason
 from counterfoil.model.errors import Error
@@ -59,7 +60,19 @@ class Recorder:
         if isinstance(decision, Refused) and decision.stop is not None:
             self.stopped_by = decision
             self.gate_stopped.set()
+        for warning in decision.warnings if isinstance(decision, Admitted) else ():
+            self.tell_once(warning)
         return decision
+
+    async def wait_for_answer(self, request: StepRequest, pending: Pending) -> None:
+        """Returns when it is time to ask the gate again. If the wait is cut short, the call is withdrawn."""
+        waiting.announce(self.masker, self.lease, request, pending, self._tell)
+        try:
+            while not await self._commit(self._gate.is_answered, self.lease, pending):
+                await asyncio.sleep(waiting.LOOK_AGAIN_S)
+        except asyncio.CancelledError:
+            await self._commit(self._gate.withdraw, self.lease, pending)
+            raise
 
     async def settle(self, step: int, outcome: Outcome) -> None:
         await self._commit(self._gate.settle, self.lease.run, step, outcome)

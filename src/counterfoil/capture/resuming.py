@@ -21,6 +21,7 @@ from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import PROXY_AGENT, PYTHON_AGENT, NoteCode, RunStatus, StepStatus, StopKind
 from counterfoil.records import audit, queries
 from counterfoil.records.writing import open_at_run
+from counterfoil.settings import Layers, Settings, read_layers
 from counterfoil.views import notice
 
 CORRECTION_BYTES_MAX = 16 * 2**10
@@ -41,6 +42,7 @@ class Changes(NamedTuple):
     correction: str | None = None
     export: Path | None = None
     retries: int = 0
+    given: Settings = Settings()
 
 
 def options_to_resume(home: Home, reference: str, changes: Changes) -> RunOptions:
@@ -55,6 +57,7 @@ def options_to_resume(home: Home, reference: str, changes: Changes) -> RunOption
     with open_at_run(home, reference) as (opened, run_id):
         run = queries.load_run(opened.store, opened.leases, run_id)
         _require_work_left(run, changes.limits.budget)
+        _require_room(run, changes.given)
         children = queries.unfinished_children(opened.store, opened.leases, run_id)
         with opened.store.read() as reader:
             # Its command is about to be run.
@@ -77,7 +80,7 @@ def options_to_resume(home: Home, reference: str, changes: Changes) -> RunOption
             )
     if len(told.encode(errors="replace")) > _NOTICE_BYTES_MAX:
         raise BadInput("This run's corrections are too long to pass to the agent together. Start a new run.")
-    return _options(run, command, changes, Resumption(told, _session_of(run)))
+    return _options(home, run, command, changes, Resumption(told, _session_of(run)))
 
 
 def retry_can_mend(run: Run) -> bool:
@@ -121,6 +124,17 @@ def _require_work_left(run: Run, budget: int | None) -> None:
         )
 
 
+def _require_room(run: Run, given: Settings) -> None:
+    for what, used, limit in (
+        ("tokens", run.totals.tokens, given.max_tokens or run.limits.tokens),
+        ("tool calls", run.totals.tool_calls, given.max_tool_calls or run.limits.tool_calls),
+    ):
+        if limit is not None and used >= limit:
+            raise CannotResume(
+                f"Run {run.id[:8]} has used {used:,} {what}. Give a higher total with --max-{what.replace(' ', '-')}."
+            )
+
+
 def _session_of(run: Run) -> str | None:
     """None if the agent has nothing to remember, and so may have saved nothing. Empty if its session is unknown."""
     if not run.totals.tool_calls and not any(
@@ -133,16 +147,20 @@ def _session_of(run: Run) -> str | None:
     return str(next(sessions, {}).get("session", ""))
 
 
-def _options(run: Run, command: jsonio.JsonObject, changes: Changes, resumption: Resumption) -> RunOptions:
+def _options(
+    home: Home, run: Run, command: jsonio.JsonObject, changes: Changes, resumption: Resumption
+) -> RunOptions:
     folder, last = Path(command["folder"]), run.attempts[-1].started
     if not folder.is_dir():
         raise CannotResume(f"The run's folder, {folder}, is gone. Put it back, or start a new run.")
     limits = Limits(changes.limits.budget, changes.limits.timeout_ms or last.timeout_ms)
+    user, project, given = read_layers(home.path, folder, changes.given)
+    layers = Layers(user.without_limits(), project.without_limits(), given)
     invocation = Invocation(
         argv=command["argv"],
         environment=_environment(run, command, folder),
         folder=folder,
-        has_budget=limits.budget is not None or authority.limits_spend(run),
+        has_budget=limits.budget is not None or authority.limits_spend(run) or layers.account is not None,
         gateway=last.gateway,
         hooks=last.hooks,
         on_terminal=os.isatty(0) and os.isatty(1),
@@ -151,6 +169,8 @@ def _options(run: Run, command: jsonio.JsonObject, changes: Changes, resumption:
     return RunOptions(
         invocation,
         limits,
+        layers,
+        hold_key=bool(command.get("hold_key")),
         driver=command.get("driver"),
         prices_file=Path(command["prices"]) if command.get("prices") else None,
         export=changes.export,

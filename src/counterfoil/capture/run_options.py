@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from counterfoil.capture.drivers.driver import Invocation
 from counterfoil.evidence.authority.issuing import Grant
+from counterfoil.settings import Layers
 
 
 class Limits(NamedTuple):
@@ -23,6 +24,8 @@ class Continuing(NamedTuple):
 class RunOptions(NamedTuple):
     invocation: Invocation
     limits: Limits
+    layers: Layers
+    hold_key: bool = False
     name: str | None = None
     driver: str | None = None
     prices_file: Path | None = None

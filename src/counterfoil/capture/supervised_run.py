@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterfoil import jsonio
+from counterfoil.ambient import SYSTEM
 from counterfoil.capture import enclosing
 from counterfoil.capture.drivers.driver import Driver
 from counterfoil.capture.drivers.selection import select_driver
 from counterfoil.capture.gateway.destinations import Destination
+from counterfoil.capture.gateway.held_keys import HeldKeys
 from counterfoil.capture.process.agent_process import AgentProcess, own_module
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.run_options import RunOptions
 from counterfoil.capture.supervisor import AgentExit, Supervisor
+from counterfoil.capture.terms import Terms, resolve
 from counterfoil.evidence.authority import scopes
 from counterfoil.evidence.authority.issuing import Grant
 from counterfoil.gate.requests import Lease, StartRun
@@ -42,9 +45,25 @@ class Ending(NamedTuple):
     children: Sequence[Summary] = ()
 
 
+class _Setup(NamedTuple):
+    driver: Driver
+    prices: PriceBook
+    scratch: Path
+    terms: Terms
+    held_keys: HeldKeys | None
+
+
 def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None]) -> Ending:
     """Raises Error only before the agent has started."""
+    held_keys, real_environment = None, options.invocation.environment
+    if options.hold_key:
+        held_keys = HeldKeys(real_environment, SYSTEM)
+        options = options._replace(
+            invocation=options.invocation._replace(environment=held_keys.for_agent(real_environment))
+        )
     driver = select_driver(options.invocation, options.driver)
+    if held_keys is not None:
+        held_keys.require_absent(driver.environment)
     if options.grant is not None:
         _require_enforceable(options.grant, driver)
     if options.export is not None:
@@ -57,37 +76,67 @@ def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None])
         raise write_failure(Path("the temporary folder"), cause) from cause
     with scratch, open_for_writing(home) as opened:
         opened.journal.masker.learn_environment(driver.environment)
-        opened.journal.masker.learn_environment(options.invocation.environment)
+        opened.journal.masker.learn_environment(real_environment)
         if options.grant is not None:
             opened.journal.masker.learn(options.grant.secret_key, "grant-key")
+        setup = _Setup(driver, prices, Path(scratch.name), _terms(opened, options, driver), held_keys)
         for notice in driver.notices:
             tell(notice)
         # A full-screen agent owns the terminal, so what comes up meanwhile is told afterwards.
         held: list[str] = []
         try:
             tell_later = held.append if driver.interactive else tell
-            return asyncio.run(_run(opened, options, driver, prices, Path(scratch.name), tell_later))
+            return asyncio.run(_run(opened, options, setup, tell_later))
         finally:
             for notice in held:
                 tell(notice)
 
 
-async def _run(
-    opened: OpenHome,
-    options: RunOptions,
-    driver: Driver,
-    prices: PriceBook,
-    scratch: Path,
-    tell: Callable[[str], None],
-) -> Ending:
+def _terms(opened: OpenHome, options: RunOptions, driver: Driver) -> Terms:
+    invocation, resumed = options.invocation, options.continuing and options.continuing.run
+    parent = enclosing.run_id(invocation.environment)
+    found = resolve(
+        opened, options.layers, invocation.folder, parent=parent, resumed=resumed, protected=resumed is None
+    )
+    if not invocation.gateway and (
+        found.account or found.limits.tokens or options.limits.budget is not None or options.hold_key
+    ):
+        raise CannotSupervise(
+            "A budget, an account, --max-tokens and --hold-key need the gateway. Drop --no-gateway, or those."
+        )
+    limits_tools = (
+        found.limits.tool_calls or found.limits.repeats or any(layer.has_rules for layer in options.layers)
+    )
+    if limits_tools and not driver.hooked:
+        if driver.name != Driver.name:
+            raise CannotSupervise(
+                "With --no-hooks, no rule or limit on tool calls could hold. Drop it, or those."
+            )
+        driver.notices.append(
+            "This agent has no hooks, so rules hold only for calls through `counterfoil mcp` or the Python API."
+        )
+    return found
+
+
+async def _run(opened: OpenHome, options: RunOptions, setup: _Setup, tell: Callable[[str], None]) -> Ending:
+    driver, prices, scratch, terms, held_keys = setup
     destinations = driver.destinations() if options.invocation.gateway else {}
-    agent = AgentProcess(opened.journal.ambient.new_id())
+    agent = AgentProcess(opened.journal.ambient.new_id(), options.invocation.environment)
     try:
-        lease = _open_attempt(opened, options, _start_request(options, driver, destinations))
+        lease = _open_attempt(
+            opened, options, terms.applied_to(_start_request(options, driver, destinations))
+        )
         recorder = Recorder(opened, lease, tell)
         export = [str(options.export.absolute())] if options.export else []
         if_orphaned = own_module("counterfoil.capture.aftermath", lease.run, str(scratch), *export)
-        supervisor = Supervisor(recorder, driver, agent, options.limits)
+        supervisor = Supervisor(
+            recorder,
+            driver,
+            agent,
+            options.limits,
+            held_keys,
+            terms.policy.approval_timeout_ms if terms.policy else 0,
+        )
         agent_exit = await supervisor.supervise(destinations, prices, scratch, if_orphaned)
         recorder.close()
     except Error:
@@ -131,6 +180,7 @@ def _start_request(options: RunOptions, driver: Driver, destinations: dict[str, 
         "argv": list(invocation.argv),
         "folder": str(invocation.folder),
         "driver": options.driver,
+        "hold_key": options.hold_key,
         "prices": options.prices_file and str(options.prices_file.absolute()),
         "grant": invocation.environment.get(enclosing.GRANT_VARIABLE),
     }

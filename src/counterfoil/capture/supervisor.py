@@ -12,6 +12,7 @@ from counterfoil.capture.drivers.driver import Driver, Wiring
 from counterfoil.capture.gateway import gateway
 from counterfoil.capture.gateway.context import Context
 from counterfoil.capture.gateway.destinations import Destination
+from counterfoil.capture.gateway.held_keys import HeldKeys
 from counterfoil.capture.gateway.upstream import Upstream
 from counterfoil.capture.listener import Listener, LoopbackServer
 from counterfoil.capture.process import terminal
@@ -40,8 +41,17 @@ class AgentExit(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, recorder: Recorder, driver: Driver, agent: AgentProcess, limits: Limits) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        driver: Driver,
+        agent: AgentProcess,
+        limits: Limits,
+        held_keys: HeldKeys | None,
+        approval_timeout_ms: int,
+    ) -> None:
         self._recorder, self._driver, self._agent, self._limits = recorder, driver, agent, limits
+        self._held_keys, self._approval_timeout_ms = held_keys, approval_timeout_ms
         self._listener = Listener(recorder)
         self._server = LoopbackServer(self._listener.handle)
         self._upstream = Upstream(driver.environment)
@@ -94,12 +104,20 @@ class Supervisor:
             context = Context(
                 recorder, self._upstream, prices, ready, driver, self._trail, driver.invocation.has_budget
             )
-            front_door = gateway.Gateway(context, destinations)
+            front_door = gateway.Gateway(context, destinations, self._held_keys)
             recorder.masker.learn(front_door.token, "gateway-token")
             self._listener.routes[gateway.ROUTE] = front_door.serve
             variables = front_door.variables(address)
         return driver.launch(
-            Wiring(recorder, self._trail, address, self._listener.routes, variables, scratch)
+            Wiring(
+                recorder,
+                self._trail,
+                address,
+                self._listener.routes,
+                variables,
+                scratch,
+                self._approval_timeout_ms,
+            )
         )
 
     async def _run_to_end(self) -> None:

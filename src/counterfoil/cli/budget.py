@@ -2,19 +2,86 @@
 
 import click
 
-from counterfoil.cli import output, values
+from counterfoil.cli import output, rules, values
 from counterfoil.home import Home
 from counterfoil.model.money import usd_display, usd_text
 
+_per_option = click.option("--per", type=click.Choice(["day", "month", "total"]), help="The window, in UTC.")
 
-@click.group()
-def budget() -> None:
-    """Change a live run's budget.
+
+@click.group(invoke_without_command=True)
+@output.json_option
+@click.pass_context
+def budget(context: click.Context, as_json: bool) -> None:
+    """Show what each shared budget has spent, reserved and left, or change a budget.
 
     \b
     Example:
-      counterfoil budget raise last 5.00
+      counterfoil budget
+      counterfoil budget set acme/web 50 --per month
     """
+    if context.invoked_subcommand is None:
+        _show(None, as_json)
+
+
+@budget.command("set")
+@click.argument("name", type=values.account)
+@click.argument("cost", metavar="[USD]", type=values.dollars, required=False)
+@_per_option
+@click.option("--warn", type=click.IntRange(1, 100), metavar="PERCENT", help="Warn from this share on: 80.")
+@click.option("--tokens", type=rules.COUNT, metavar="N", help="A limit on tokens.")
+@click.option("--tool-calls", type=rules.COUNT, metavar="N", help="A limit on tool calls.")
+@click.option(
+    "--time", type=values.milliseconds, metavar="TIME", help="A limit on how long its runs take in all."
+)
+@output.json_option
+def set_(name: str, per: str | None, warn: int | None, as_json: bool, **limits: int | None) -> None:
+    """Set or change the limits of an account. A run on acme/web is charged to acme as well.
+
+    \b
+    Example:
+      counterfoil budget set acme 500 --per month
+      counterfoil budget set acme/web 20 --per day --tool-calls 5000
+    """
+    from counterfoil.records.accounts import Change, set_limits
+
+    set_limits(
+        Home.locate(),
+        name,
+        Change({meter: limit for meter, limit in limits.items() if limit is not None}, per, warn),
+    )
+    _show(name, as_json)
+
+
+@budget.command()
+@click.argument("name", type=values.account)
+@_per_option
+def remove(name: str, per: str | None) -> None:
+    """Remove the limits of an account. What it has spent stays on record.
+
+    \b
+    Example:
+      counterfoil budget remove acme/web --per day
+    """
+    from counterfoil.records.accounts import remove_limits
+
+    remove_limits(Home.locate(), name, per)
+    output.lines([f"Removed. Runs on {name} are still held to any other limit on it, or above it."])
+
+
+def _show(name: str | None, as_json: bool) -> None:
+    from counterfoil.records.accounts import standings
+    from counterfoil.views import accounts as view
+
+    found = [each for each in standings(Home.locate()) if name in (None, each.terms.name)]
+    if as_json:
+        output.document([view.document(each) for each in found])
+    elif found:
+        output.lines(view.render(found))
+    else:
+        output.notice(
+            "There is no shared budget. Make one with `counterfoil budget set NAME USD --per month`."
+        )
 
 
 @budget.command("raise")

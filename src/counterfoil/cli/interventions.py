@@ -5,14 +5,13 @@ import click
 from counterfoil.cli import output, values
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput
-from counterfoil.model.vocabulary import RunStatus
 
-_reason_option = click.option("--reason", metavar="TEXT", help="Why. It is kept with your name.")
+reason_option = click.option("--reason", metavar="TEXT", help="Why. It is kept with your name.")
 
 
 @click.command()
 @click.argument("reference", metavar="RUN")
-@_reason_option
+@reason_option
 @output.json_option
 def cancel(reference: str, reason: str | None, as_json: bool) -> None:
     """Cancel a run for good, whether it is going on or has crashed. It undoes nothing.
@@ -29,7 +28,7 @@ def cancel(reference: str, reason: str | None, as_json: bool) -> None:
         output.document(documents.summary(run.summary()))
         return
     lines = [f"Run {run.id[:8]} is cancelled. Nothing more of it will be admitted."]
-    if run.status == RunStatus.RUNNING:
+    if run.open_attempt is not None:
         lines.append("What is already under way may still happen.")
     output.lines([*lines, *wording.how_to_resolve(run)])
 
@@ -39,7 +38,7 @@ def cancel(reference: str, reason: str | None, as_json: bool) -> None:
 @click.option("--done", is_flag=True, help="It happened. A repeat is answered, and not sent.")
 @click.option("--not-done", is_flag=True, help="It did not. A repeat is sent.")
 @click.option("--result", metavar="JSON", help="With --done: the result to give the agent.")
-@_reason_option
+@reason_option
 @output.json_option
 def resolve(
     reference: str, done: bool, not_done: bool, result: str | None, reason: str | None, as_json: bool

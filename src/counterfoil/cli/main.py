@@ -8,6 +8,7 @@ import click
 
 import counterfoil
 from counterfoil.cli import (
+    approvals,
     budget,
     demo,
     drill,
@@ -20,6 +21,7 @@ from counterfoil.cli import (
     login,
     mcp,
     output,
+    policy,
     run,
     runs,
     verify,
@@ -45,6 +47,7 @@ def commands() -> None:
 for _command in (
     *(run.run, runs.runs, runs.show, budget.budget, demo.demo),
     *(run.resume, interventions.cancel, interventions.resolve, mcp.mcp, mcp.wrap, drill.drill),
+    *(policy.policy, policy.init, approvals.approvals, approvals.approve, approvals.reject),
     *(evidence.export, evidence.import_, evidence.vectors, verify.verify, keys.key, log.log, log.witness),
     *(grants.grant, grants.delegate, grants.inspect, grants.revoke, grants.why, login.login, login.logout),
     *(erase.erase, erase.retention),

@@ -4,11 +4,15 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil.cli import output, values
+from counterfoil.cli import output, rules, values
 from counterfoil.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from counterfoil.settings import Settings
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 
@@ -41,6 +45,7 @@ def _pair(value: str) -> tuple[str, str]:
     help="How long it keeps a key: 23h.",
 )
 @click.option("--grant", type=values.FILE, metavar="FILE", help="Act under this grant.")
+@rules.term_options
 @click.option("--url", metavar="URL", help="A server on streamable HTTP, in place of a command.")
 @click.option(
     "--header-from",
@@ -66,6 +71,7 @@ def mcp(
     key: tuple[tuple[str, str], ...],
     key_lifetime: int,
     grant: Path | None,
+    given: "Settings",
     url: str | None,
     header_from: tuple[tuple[str, str], ...],
     listen: int | None,
@@ -98,7 +104,7 @@ def mcp(
         remote = Remote(
             url, {header: _header_value(header, variable) for header, variable in header_from}, listen
         )
-    identity = Identity(list(command) or [url or ""], run, name, grant, keep_open)
+    identity = Identity(list(command) or [url or ""], run, name, grant, keep_open, given)
     try:
         return run_proxy(
             Home.locate(), identity, ToolRules(read_only, effect, key, key_lifetime), remote, output.notice

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil.cli import output, values
+from counterfoil.cli import output, rules, values
 from counterfoil.home import Home
 from counterfoil.model.errors import Error
 
 if TYPE_CHECKING:
     from counterfoil.capture.run_options import RunOptions
+    from counterfoil.settings import Settings
 
 RETRIES_MAX = 1000
 
@@ -35,6 +36,9 @@ _export_option = click.option(
 @click.option("--budget", type=values.dollars, metavar="USD", help="The most that model calls may cost.")
 @_timeout_option
 @_retries_option
+@rules.term_options
+@click.option("--hold-key", is_flag=True, help="Keep the provider's key from the agent.")
+@click.option("--allow-own-commands", is_flag=True, help="Let its tools use Counterfoil and its home.")
 @click.option(
     "--grant", type=values.FILE, envvar="COUNTERFOIL_GRANT", metavar="FILE", help="Act under this grant."
 )
@@ -52,6 +56,9 @@ def run(
     budget: int | None,
     timeout: int | None,
     retries: int,
+    given: "Settings",
+    hold_key: bool,
+    allow_own_commands: bool,
     grant: Path | None,
     name: str | None,
     export: Path | None,
@@ -67,7 +74,7 @@ def run(
 
     \b
     Example:
-      counterfoil run --budget 2.00 -- claude -p "fix the failing test"
+      counterfoil run --budget 2.00 --deny 'Bash(curl *)' -- claude -p "fix the failing test"
       counterfoil run --timeout 30m --export run.cf -- python agent.py
 
     \b
@@ -83,20 +90,36 @@ def run(
     from counterfoil.capture.drivers.driver import Invocation
     from counterfoil.capture.run_options import Limits, RunOptions
     from counterfoil.evidence.authority.issuing import read_grant
+    from counterfoil.settings import read_layers
 
     def options(home: Home) -> RunOptions:
         authority = read_grant(grant) if grant else None
+        asked = given._replace(
+            budget=budget, timeout=timeout, hold_key=hold_key, protect=not allow_own_commands
+        )
+        layers = read_layers(home.path, Path.cwd(), asked)
+        limits = Limits(layers.limit("budget"), layers.limit("timeout"))
+        is_metered = limits.budget is not None or layers.account is not None
         invocation = Invocation(
             argv=command,
             environment=dict(os.environ) | ({"COUNTERFOIL_GRANT": str(grant.absolute())} if grant else {}),
             folder=Path.cwd(),
-            has_budget=budget is not None or (authority is not None and authority.caps_spend()),
+            has_budget=is_metered or (authority is not None and authority.caps_spend()),
             gateway=not no_gateway,
             hooks=not no_hooks,
             on_terminal=os.isatty(0) and os.isatty(1),
         )
         return RunOptions(
-            invocation, Limits(budget, timeout), name, driver, prices, export, authority, retries
+            invocation,
+            limits,
+            layers,
+            any(layer.hold_key for layer in layers),
+            name,
+            driver,
+            prices,
+            export,
+            authority,
+            retries,
         )
 
     return _supervise(options, export)
@@ -111,6 +134,7 @@ def run(
 @_timeout_option
 @_retries_option
 @_export_option
+@rules.term_options
 def resume(
     reference: str,
     budget: int | None,
@@ -118,10 +142,12 @@ def resume(
     timeout: int | None,
     retries: int,
     export: Path | None,
+    given: "Settings",
 ) -> int:
     """Go on with a run that was interrupted, failed or reached a limit.
 
-    The agent goes on in its own session, and is told which calls are in doubt. It exits as `run` does.
+    The agent goes on in its own session, and is told which calls are in doubt. It keeps its
+    rules, and any given here are added. It exits as `run` does.
 
     \b
     Example:
@@ -131,7 +157,7 @@ def resume(
     from counterfoil.capture.resuming import Changes, options_to_resume
     from counterfoil.capture.run_options import Limits
 
-    changes = Changes(Limits(budget, timeout), correction, export, retries)
+    changes = Changes(Limits(budget, timeout), correction, export, retries, given)
     return _supervise(lambda home: options_to_resume(home, reference, changes), export)
 
 

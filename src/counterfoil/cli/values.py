@@ -2,39 +2,41 @@
 
 import re
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from decimal import Decimal
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
+from counterfoil.model.accounts import checked_name
+from counterfoil.model.durations import parse_ms
 from counterfoil.model.errors import BadInput
 from counterfoil.model.money import parse_usd
 
-_MS_PER_UNIT = {"ms": 1, "s": 1000, "": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h|d|$) *", re.ASCII)
-DURATION_DAYS_MAX = 3650
+_Value = TypeVar("_Value")
 _STEP_REFERENCE = re.compile(r"(.+):(\d{1,18})", re.ASCII)
 
 FILE = click.Path(path_type=Path)
 
 
 def dollars(value: str) -> int:
-    try:
-        return parse_usd(value)
-    except BadInput as error:
-        raise click.BadParameter(str(error)) from None
+    return _as_parameter(parse_usd, value)
 
 
 def milliseconds(value: str) -> int:
-    spelt = value.strip().lower()
-    parts = list(_DURATION_PART.finditer(spelt))
-    total = int(sum(Decimal(part[1]) * _MS_PER_UNIT[part[2]] for part in parts))
-    if "".join(part[0] for part in parts) != spelt or not 0 < total <= DURATION_DAYS_MAX * _MS_PER_UNIT["d"]:
-        raise click.BadParameter(
-            f"{value!r} is not a time from 1ms to {DURATION_DAYS_MAX}d. Write it like 90s, 30m or 1h30m."
-        )
-    return total
+    return _as_parameter(parse_ms, value)
+
+
+def account(value: str) -> str:
+    return _as_parameter(checked_name, value)
+
+
+def _as_parameter(parse: Callable[[str], _Value], value: str) -> _Value:
+    try:
+        return parse(value)
+    except BadInput as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def start_of_period(value: str) -> int:

@@ -15,14 +15,15 @@ from counterfoil.evidence.authority.chains import Judged
 from counterfoil.evidence.authority.tokens import holder_of
 from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.jsonio import JsonObject
-from counterfoil.model.entries import ContentErased, PayloadRef, SignedReceipt, StepSettled
+from counterfoil.model.entries import ApprovalDecided, ContentErased, PayloadRef, SignedReceipt, StepSettled
+from counterfoil.model.state import Approval
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import RESOURCE_READ, Kind, Origin, StepCode, StepStatus
 
 PAYLOAD_TYPE = "application/vnd.behalf.receipt+json"
 ID_RANDOM_BYTES = 10
 _CONVENTIONS_VERSION = "1.29.0"
-# No policy ranks calls, so each is unclassified, under the digest of an empty policy.
+# With no policy to rank it, a call is unclassified, under the digest of an empty policy.
 _RISK_POLICY_DIGEST = hashlib.sha256().hexdigest()
 _KIND_BY_STATUS: dict[str, str] = {StepStatus.IN_DOUBT: "orphan_intent", StepStatus.DENIED: "denial"}
 
@@ -51,6 +52,8 @@ class Facts(NamedTuple):
     step_key: str | None = None
     chain: Sequence[Judged] = ()
     supersedes: bool = False
+    policy_digest: str = _RISK_POLICY_DIGEST
+    human_in_loop: JsonObject | None = None
 
 
 def pae(payload_type: str, payload: bytes) -> bytes:
@@ -64,7 +67,11 @@ def step_key(name: str, argument_names: Iterable[str], position: int) -> str:
 
 
 def facts_of_step(
-    step: Step, settled: StepSettled, results: Mapping[str, PayloadRef], chain: Sequence[Judged]
+    step: Step,
+    settled: StepSettled,
+    results: Mapping[str, PayloadRef],
+    chain: Sequence[Judged],
+    approval: Approval | None = None,
 ) -> Facts:
     opened = step.opened
     # behalf knows only ok and error, so our own status stands beside its one.
@@ -76,6 +83,8 @@ def facts_of_step(
         outcome["counterfoil"]["denied_by"] = settled.denied_by
     if settled.code in _NOT_SEEN_BY_US:
         outcome["counterfoil"] |= {"code": settled.code} | settled.facts
+    if step.ruling is not None:
+        outcome["counterfoil"] |= {"verdict": step.ruling.verdict, "rule": step.ruling.rule}
     operation: JsonObject = {"name": opened.name, "outcome": outcome}
     if (delivery := step.delivery) is not None and delivery.key is not None and not delivery.named:
         operation["idempotency_key"] = delivery.key
@@ -89,7 +98,31 @@ def facts_of_step(
         chain=chain,
         slots=[slot(role, ref.digest, ref.media) for role, ref in {**step.payloads, **results}.items()],
         supersedes=step.settled is not None,
+        risk=step.ruling.risk if step.ruling else "unclassified",
+        policy_digest=step.ruling.policy if step.ruling else _RISK_POLICY_DIGEST,
+        human_in_loop=_human_in_loop(approval.decided) if approval and approval.decided else None,
     )
+
+
+def facts_of_approval(step: Step, decided: ApprovalDecided, chain: Sequence[Judged]) -> Facts:
+    outcome = {
+        "status": "ok" if decided.approved else "error",
+        "counterfoil": {"approval": decided.id, "for_step": step.index},
+    }
+    return Facts(
+        "approval" if decided.approved else "refusal",
+        {"name": step.opened.name, "outcome": outcome},
+        [slot("input", ref.digest, ref.media) for ref in [step.payloads.get("input")] if ref],
+        risk=step.ruling.risk if step.ruling else "unclassified",
+        intent_digest=step.intent_hash,
+        chain=chain,
+        policy_digest=step.ruling.policy if step.ruling else _RISK_POLICY_DIGEST,
+        human_in_loop=_human_in_loop(decided),
+    )
+
+
+def _human_in_loop(decided: ApprovalDecided) -> JsonObject:
+    return {"satisfied_by": f"{decided.identified_by}:{decided.by}", "marked": "asserted"}
 
 
 def _kind(step: Step, settled: StepSettled) -> str:
@@ -132,7 +165,7 @@ def sign(key: SigningKey, issue: Issue, facts: Facts) -> SignedReceipt:
         "kind": facts.kind,
         "kind_ext": facts.kind_ext,
         "risk_class": facts.risk,
-        "risk_policy_digest": _RISK_POLICY_DIGEST,
+        "risk_policy_digest": facts.policy_digest,
         "captured_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(issue.time // 10**6)),
         "emitter": {"jkt": key.id, "surface": facts.surface, "counter": issue.counter},
         "actor": actor and {"jkt": actor.id, "emitter_to_actor": "asserted"},
@@ -144,6 +177,7 @@ def sign(key: SigningKey, issue: Issue, facts: Facts) -> SignedReceipt:
         "authority": chain and {"chain": chains.as_copies(chain)},
         "attribution": {"verification": chains.weakest(hop.standing for hop in chain), "class": attribution},
         "payload": facts.slots,
+        "human_in_loop": facts.human_in_loop,
         "provenance": {"source": "native"},
         "links": facts.supersedes and [{"rel": "supersedes", "anchor": anchor}],
     }

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import msgspec
 
-from counterfoil.evidence import chain, receipts
+from counterfoil.evidence import approvals, chain, receipts
 from counterfoil.evidence.authority import issuing
 from counterfoil.evidence.authority.in_receipts import ReceiptJudge, members_of
 from counterfoil.evidence.authority.logins import Login
@@ -16,7 +16,7 @@ from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report
 from counterfoil.model import reducer
-from counterfoil.model.entries import AuthorityPresented, ContentErased, Entry, decode_entry
+from counterfoil.model.entries import ApprovalDecided, AuthorityPresented, ContentErased, Entry, decode_entry
 from counterfoil.model.errors import IllegalEntry
 from counterfoil.model.record import Record
 from counterfoil.model.state import GENESIS, Run
@@ -171,7 +171,7 @@ class RunChecker:
                 self._find(Fault.PAYLOAD, envelope.seq, f"its {role} payload was changed", envelope.step)
 
     def _check_authority(self, entry: Entry) -> None:
-        # 10. The run's grant was presented by its holder, and each receipt's chain stands.
+        # 10. The run's grant was presented by its holder, each receipt's chain stands, and each approver signed.
         envelope, faults = entry.envelope, []
         if isinstance(presented := entry.body, AuthorityPresented):
             ref = self.run.authority.login if self.run.authority else envelope.payloads.get("login")
@@ -186,6 +186,12 @@ class RunChecker:
                 )
             except ValueError as cause:
                 faults = [f"the receipt cannot be read: {cause}"]
+        if isinstance(decided := entry.body, ApprovalDecided) and decided.id in self.run.approvals:
+            ref, requested = envelope.payloads.get("login"), self.run.approvals[decided.id].requested
+            fault = approvals.fault_in(
+                self.run.id, requested, decided, self._payloads.login(ref.digest) if ref else None
+            )
+            faults = [*faults, fault] if fault else faults
         for fault in faults:
             self._find(Fault.DELEGATION, envelope.seq, fault, envelope.step)
 

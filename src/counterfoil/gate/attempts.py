@@ -139,6 +139,7 @@ class Attempts:
         )
         draft = self._journal.draft_run(started.name)
         payloads = self._journal.pack(draft.id, request.contents)
+        terms = self._journal.pack(draft.id, request.attempt_contents)
         login = self._journal.pack(draft.id, authority.login_contents(request.grant))
         with contextlib.suppress(_Overtaken), ExitStack() as unless_committed:
             lease = self._take(Lease(draft.id, 1), unless_committed)
@@ -146,7 +147,7 @@ class Attempts:
                 if not may_start(commit):
                     raise _Overtaken
                 commit.add(started, request.origin, payloads=payloads)
-                commit.add(attempt, request.origin, attempt=lease.attempt)
+                commit.add(attempt, request.origin, attempt=lease.attempt, payloads=terms)
                 if request.grant is not None:
                     presented = authority.present(
                         commit, request, request.grant, self._journal.home.revoked(commit.reader)
@@ -201,7 +202,9 @@ def _overruled(ended: AttemptEnded, run: Run) -> AttemptEnded:
         return ended
     status = RunStatus.FAILED if stop.kind == StopKind.FAULT else RunStatus.CANCELLED
     disposition = (
-        Disposition.BLOCKED if stop.kind in (StopKind.BUDGET, StopKind.AUTHORITY) else Disposition.YIELDED
+        Disposition.BLOCKED
+        if stop.kind in (StopKind.BUDGET, StopKind.LIMIT, StopKind.AUTHORITY)
+        else Disposition.YIELDED
     )
     return AttemptEnded(status, disposition, stop, ended.exit_code, ended.raised)
 

@@ -12,6 +12,7 @@ from counterfoil.gate.budget import Objection, Purse
 from counterfoil.gate.requests import StartRun, StepRequest
 from counterfoil.journal import reading
 from counterfoil.journal.appending import Appender
+from counterfoil.journal.journal import Journal
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.content import Content, Contents
 from counterfoil.model.entries import AuthorityPresented, StopReason, encode
@@ -68,7 +69,19 @@ def chain_at(commit: Appender, time_us: int) -> list[Judged]:
     return chains.at_time(_judged(run.authority.presented.tokens, evidence), time_us // 10**6)
 
 
-def object_to(commit: Appender, request: StepRequest, revoked: set[str]) -> Objection | None:
+def against_run(journal: Journal, commit: Appender, request: StepRequest) -> Objection | None:
+    run = commit.run
+    # A budget stop refuses only spending: the tools of a reply that is paid for may still run.
+    if run.stop is not None and run.stop.kind != StopKind.BUDGET:
+        return Objection(run.stop.code, f"The run is stopping ({run.stop.code}).")
+    return (
+        None
+        if run.authority is None
+        else _against_grant(commit, request, journal.home.revoked(commit.reader))
+    )
+
+
+def _against_grant(commit: Appender, request: StepRequest, revoked: set[str]) -> Objection | None:
     chain = chain_at(commit, commit.now)
     if (depth := _revoked_depth(chain, revoked)) is not None:
         return _ending(CANCELLED, f"The grant was revoked at hop {depth}, so this run may do nothing more.")
@@ -90,7 +103,11 @@ def object_to(commit: Appender, request: StepRequest, revoked: set[str]) -> Obje
 
 def limits_spend(run: Run) -> bool:
     chain = _judged(run.authority.presented.tokens, b"") if run.authority else []
-    return run.budget is not None or any(scopes.spend_of(judged.grants) is not None for judged in chain)
+    return (
+        run.budget is not None
+        or run.account is not None
+        or any(scopes.spend_of(judged.grants) is not None for judged in chain)
+    )
 
 
 def purses(commit: Appender) -> list[Purse]:

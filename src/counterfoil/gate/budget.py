@@ -18,11 +18,15 @@ _NANOS_PER_MICRO = 1000
 
 
 class Purse(NamedTuple):
-    """A limit with what stands against it: the run's own budget, or the account of one hop of its grant."""
+    """A limit with what stands against it: the run's own budget, one hop of its grant, or a shared account."""
 
     limit: int
     balance: Balance
     account: str | None = None
+    # A shared account has its own words for a stop.
+    stop: StopReason | None = None
+    described: str = ""
+    remedy: str = ""
 
     @property
     def left(self) -> int:
@@ -53,7 +57,7 @@ def reserve(
             return Reservation(None)
         return Reservation(bound.worst_cost(price, ask.output_asked * ask.choices))
     tightest = min(purses, key=lambda purse: purse.left)
-    if run.stop is not None:
+    if run.stop is not None and not can_lift(run):
         return Objection(BUDGET_HARD_STOP, _stop_message(run, tightest, None))
     if price is None:
         return Objection(
@@ -90,6 +94,12 @@ def reserve(
     return Reservation(amount, None if limit == ask.output_asked else limit, charged)
 
 
+def can_lift(run: Run) -> bool:
+    """A session that a shared account has stopped stays open, and goes on as soon as that has room."""
+    interactive = run.open_attempt is not None and run.open_attempt.started.interactive
+    return interactive and run.stop is not None and run.stop.account is not None
+
+
 def charge(intent: ModelIntent, metering: Metering) -> Charge:
     """A count from the provider is charged in full, even where it passes the reservation."""
     price, usage = metering.price or intent.price, metering.usage
@@ -118,6 +128,8 @@ def charge(intent: ModelIntent, metering: Metering) -> Charge:
 
 
 def _hard_stop(purse: Purse) -> StopReason:
+    if purse.stop is not None:
+        return purse.stop
     limit_class, window = ("run_cost", "run") if purse.account is None else ("grant_cost", "grant")
     spent, limit = (ceil_div(nanos, _NANOS_PER_MICRO) for nanos in (purse.balance.spent, purse.limit))
     return StopReason(
@@ -134,5 +146,7 @@ def _stop_message(run: Run, purse: Purse, needed: int | None) -> str:
     elif run.open_attempt is not None and run.open_attempt.started.interactive:
         remedy = f"To go on, run `counterfoil budget raise {run.id[:8]} USD` in another terminal."
     next_call = "does not fit in the rest" if needed is None else f"needs at least {usd_display(needed)}"
+    if purse.stop is not None:
+        return f"{purse.described}, and the next model call {next_call}. {purse.remedy}"
     spent = f"{usd_display(purse.balance.spent)} of the {usd_display(purse.limit)} {what} is spent"
     return f"{spent}, and the next model call {next_call}. {remedy}"

@@ -4,70 +4,74 @@ Each method is one transaction and never waits inside it. A StoreError means tha
 recorded, so the action must not happen.
 """
 
-import msgspec
+import functools
 
-from counterfoil.gate import authority, budget, effects, sightings
+from counterfoil.gate import authority, budget, effects, limits, sightings, terms, tool_calls
 from counterfoil.gate.budget import Objection, Reservation
-from counterfoil.gate.effects import EffectJudge, Sent
 from counterfoil.gate.requests import (
     Admitted,
-    CallAsk,
     CountFirst,
     Decision,
     Lease,
     Outcome,
-    Reconcile,
+    Pending,
     Refused,
-    Replayed,
     StepRequest,
     Wait,
 )
 from counterfoil.gate.steps import StepWriter
+from counterfoil.gate.tool_calls import ToolCallGate
 from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import Leases
-from counterfoil.model.content import Content, Contents, text_content
-from counterfoil.model.entries import Noted, OutcomeStated, PlanStated, StepJoined, StepLinked, StopDecided
+from counterfoil.model import reducer
+from counterfoil.model.accounts import Meter, Standing
+from counterfoil.model.content import Contents
+from counterfoil.model.entries import Noted, OutcomeStated, PlanStated, StepLinked, StopLifted
 from counterfoil.model.errors import Coded
-from counterfoil.model.record import Facts
 from counterfoil.model.state import Run
-from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import DeniedBy, Origin, StepCode, StepStatus, StopKind
+from counterfoil.model.vocabulary import DeniedBy, Kind, StepCode, StepStatus, StopKind
+
+_ATTEMPTS_KEPT = 4096
 
 
 class Gate:
     def __init__(self, journal: Journal, leases: Leases) -> None:
         self._journal = journal
         self._steps = StepWriter(journal)
-        self._effects = EffectJudge(journal, leases)
+        self._tool_calls = ToolCallGate(journal, leases)
+        self._evaluator = functools.lru_cache(maxsize=_ATTEMPTS_KEPT)(
+            lambda lease: terms.load_evaluator(journal, lease.run)
+        )
 
     def admit(self, lease: Lease, request: StepRequest) -> Decision:
         """Decide, and make the intent or the refusal durable, before the action happens."""
         payloads = self._journal.pack(lease.run, request.contents)
+        is_tool_call = request.kind == Kind.TOOL_CALL
+        evaluator = self._evaluator(lease) if is_tool_call else None
         with self._journal.append(lease.run) as commit:
             run = commit.run
             if refusal := fenced(run, lease):
                 return refusal
-            if request.id in run.step_by_request:
-                return self._decide_again(commit, request, payloads)
-            if request.call is not None:
-                return self._admit_call(commit, lease, request, request.call, payloads)
-            verdict = self._judge(commit, request)
-            if isinstance(verdict, Wait | CountFirst):
-                return verdict
-            reservation = verdict if isinstance(verdict, Reservation) else None
-            step = self._steps.open(
-                commit, lease.attempt, request, payloads, gated=True, reservation=reservation
-            )
-            if isinstance(verdict, Objection):
-                return self._refuse(commit, step, verdict)
-            return Admitted(step.index, verdict.output_limit)
+            if request.id in run.step_by_request and (again := self._decide_again(commit, request, payloads)):
+                return again
+            if is_tool_call:
+                return self._tool_calls.admit(commit, lease, request, payloads, evaluator)
+            return self._admit_model_call(commit, lease, request, payloads)
 
     def settle(self, run_id: str, index: int, outcome: Outcome) -> None:
         """Record how a step ended. It needs no lease: a late outcome is better than a doubt."""
         payloads = self._journal.pack(run_id, outcome.contents)
         with self._journal.append(run_id) as commit:
             step = commit.run.steps[index]
+            if step.waiting:
+                # Whatever its client makes of it, it was never let go.
+                self._steps.add_settled(commit, step, reducer.lost_outcome(step), step.origin, {})
+                return
+            if outcome.denied_by == DeniedBy.USER or (
+                outcome.status in (StepStatus.OK, StepStatus.ERROR) and outcome.code is None
+            ):
+                self._tool_calls.approvals.answer_at_prompt(commit, step, approved=outcome.denied_by is None)
             if step.delivery is not None and not outcome.first_hand:
                 # The client gave up before the proxy had an outcome, which says nothing of the call itself.
                 if step.settled is None:
@@ -117,53 +121,43 @@ class Gate:
         with self._journal.append(lease.run) as commit:
             commit.add(body, origin, attempt=lease.attempt, step=step, payloads=payloads)
 
-    def _admit_call(
-        self, commit: Appender, lease: Lease, request: StepRequest, ask: CallAsk, payloads: Packed
+    def is_answered(self, lease: Lease, pending: Pending) -> bool:
+        """Whether it is worth asking again. This only reads."""
+        run = self._journal.current(lease.run)
+        approval, step = run.approvals[pending.approval], run.steps[pending.step]
+        is_over = (
+            approval.decided is not None
+            or approval.closed
+            or self._journal.ambient.now_us() >= approval.expires_at
+        )
+        is_stopping = run.stop is not None and run.stop.kind != StopKind.BUDGET
+        return is_over or is_stopping or not step.waiting
+
+    def withdraw(self, lease: Lease, pending: Pending) -> None:
+        """The caller waits no longer. Its request stays open for an equal call."""
+        self.settle(
+            lease.run, pending.step, Outcome(status=StepStatus.INTERRUPTED, code=StepCode.APPROVAL_PENDING)
+        )
+
+    def _admit_model_call(
+        self, commit: Appender, lease: Lease, request: StepRequest, payloads: Packed
     ) -> Decision:
-        """A call that a hook has just admitted stays that step, and is judged here for being a repeat."""
-        run = commit.run
-        for orphan in self._effects.orphans(run, ask.sender):
-            self._steps.settle(commit, orphan, effects.unanswered(orphan, "sender_died"), {}, Origin.RECOVERY)
-        step = sightings.opened_by_hook(run, request)
-        if step is not None:
-            ask = msgspec.structs.replace(ask, target=step.opened.name)
-            request = msgspec.structs.replace(request, name=step.opened.name)
-        objection = self._against_run(commit, request)
-        delivery, verdict = self._effects.judge(commit, ask, placed=request.place is not None)
-        verdict = objection or verdict
-        if isinstance(verdict, Reconcile):
+        held = limits.standings(commit, Meter.COST, Meter.TOKENS, Meter.TIME)
+        verdict = self._judge(commit, request, held)
+        if isinstance(verdict, Wait | CountFirst):
             return verdict
-        if objection is not None:
-            delivery = msgspec.structs.replace(delivery, repeats=None)
-        if step is None:
-            step = self._steps.open(commit, lease.attempt, request, payloads, gated=True, delivery=delivery)
-        else:
-            news = {
-                "changed_input" if role == "input" else role: payload
-                for role, payload in payloads.items()
-                if step.payloads.get(role) != payload.ref
-            }
-            commit.add(
-                StepJoined(delivery), request.origin, attempt=lease.attempt, step=step.index, payloads=news
-            )
+        reservation = verdict if isinstance(verdict, Reservation) else None
+        step = self._steps.open(commit, lease.attempt, request, payloads, gated=True, reservation=reservation)
         if isinstance(verdict, Objection):
-            return self._refuse(commit, step, verdict)
-        if isinstance(verdict, Sent):
-            return self._replay(commit, step, verdict)
-        return _admitted(step, request)
+            return self._steps.refuse(commit, step, verdict)
+        if budget.can_lift(commit.run):
+            commit.add(StopLifted(), request.origin, attempt=lease.attempt)
+        return Admitted(step.index, verdict.output_limit, warnings=self._steps.warn(commit, step, held))
 
-    def _replay(self, commit: Appender, step: Step, source: Sent) -> Replayed:
-        ref = source.step.payloads.get("output")
-        output = None if ref is None else self._journal.whole(commit.reader, source.run, ref)
-        facts: Facts = {"of_step": source.step.index}
-        facts |= {"of_run": source.run.id} if source.run is not commit.run else {}
-        contents = {} if output is None else {"output": Content(output, needed=True)}
-        outcome = Outcome(status=StepStatus.OK, code=StepCode.REPLAYED, facts=facts)
-        self._steps.settle(commit, step, outcome, self._journal.pack(commit.run.id, contents))
-        return Replayed(step.index, source.ref, output, source.step.code == StepCode.RESOLVED)
-
-    def _decide_again(self, commit: Appender, request: StepRequest, payloads: Packed) -> Admitted | Refused:
-        """The first answer stands, if this is the same request and its grant still holds."""
+    def _decide_again(
+        self, commit: Appender, request: StepRequest, payloads: Packed
+    ) -> Admitted | Refused | None:
+        """The first answer stands, for the same request while its grant holds. One that waits has had none."""
         run = commit.run
         step = run.steps[run.step_by_request[request.id]]
         same_content = all(step.payloads.get(role) == payload.ref for role, payload in payloads.items())
@@ -172,38 +166,28 @@ class Gate:
         if step.settled is not None and step.settled.denied_by == DeniedBy.COUNTERFOIL:
             code = step.settled.code or StepStatus.DENIED
             return Refused(step.index, code, f"This request was already refused ({code}).", run.stop)
-        if objection := self._against_run(commit, request):
-            return Refused(step.index, objection.code, objection.message)
-        if step.delivery is not None and step.settled is not None:
-            return Refused(step.index, "request_settled", "This request has already had its outcome.")
-        return _admitted(step, request)
-
-    def _against_run(self, commit: Appender, request: StepRequest) -> Objection | None:
-        run = commit.run
-        # A budget stop refuses only spending: the tools of a reply that is paid for may still run.
-        if run.stop is not None and run.stop.kind != StopKind.BUDGET:
-            return Objection(run.stop.code, f"The run is stopping ({run.stop.code}).")
-        if run.authority is None:
+        if step.waiting:
             return None
-        return authority.object_to(commit, request, self._journal.home.revoked(commit.reader))
+        if objection := authority.against_run(self._journal, commit, request):
+            return Refused(step.index, objection.code, objection.message)
+        if step.settled is not None and (step.delivery is not None or step.approval is not None):
+            return Refused(step.index, "request_settled", "This request has already had its outcome.")
+        if step.opened.model is not None:
+            return Admitted(step.index, step.opened.model.output_limit)
+        return tool_calls.admitted(step, request)
 
-    def _judge(self, commit: Appender, request: StepRequest) -> Reservation | Objection | Wait | CountFirst:
-        run = commit.run
-        if objection := self._against_run(commit, request):
+    def _judge(
+        self, commit: Appender, request: StepRequest, held: list[Standing]
+    ) -> Reservation | Objection | Wait | CountFirst:
+        objection = authority.against_run(self._journal, commit, request)
+        if objection := objection or limits.against_tokens(commit) or limits.against_accounts(commit, held):
             return objection
-        if request.model is not None:
-            return budget.reserve(
-                run, authority.purses(commit), self._journal.masker.identifier(request.name), request.model
-            )
-        return Reservation(None)
-
-    def _refuse(self, commit: Appender, step: Step, objection: Objection) -> Refused:
-        outcome = Outcome(status=StepStatus.DENIED, code=objection.code, denied_by=DeniedBy.COUNTERFOIL)
-        reason = self._journal.pack(commit.run.id, {"reason": text_content(objection.message)})
-        self._steps.settle(commit, step, outcome, reason)
-        if objection.stop is not None:
-            commit.add(StopDecided(objection.stop), step.origin, attempt=step.attempt, step=step.index)
-        return Refused(step.index, objection.code, objection.message + objection.aside, commit.run.stop)
+        if request.model is None:
+            return Reservation(None)
+        purses = limits.purses(commit, held) + authority.purses(commit)
+        return budget.reserve(
+            commit.run, purses, self._journal.masker.identifier(request.name), request.model
+        )
 
 
 def fenced(run: Run, lease: Lease) -> Refused | None:
@@ -214,9 +198,3 @@ def fenced(run: Run, lease: Lease) -> Refused | None:
     if run.open_attempt is None or run.open_attempt.number != lease.attempt:
         return Refused(None, "lease_lost", "This attempt has ended, so it can do nothing more.")
     return None
-
-
-def _admitted(step: Step, request: StepRequest) -> Admitted:
-    if step.delivery is not None and request.call is not None:
-        return Admitted(step.index, key=request.call.key or step.delivery.key, resends=step.delivery.repeats)
-    return Admitted(step.index, step.opened.model.output_limit if step.opened.model else None)

@@ -82,6 +82,10 @@ class StepRequest(Record, frozen=True, kw_only=True):
     model: ModelAsk | None = None
     call: CallAsk | None = None
     place: CodePlace | None = None
+    # Where a tool call's relative paths start, if its caller knows.
+    folder: str | None = None
+    # Whether a person is at the agent's own prompt, which can then do the asking.
+    can_prompt: bool = False
     facts: Facts = {}
     contents: Contents = {}
 
@@ -117,6 +121,21 @@ class Admitted(Record, frozen=True, tag=True):
     # The idempotency key to send an effect with, and the step in doubt that it sends again.
     key: str | None = None
     resends: StepRef | None = None
+    # Set if the call may go only once the agent's own prompt has asked: why it must.
+    prompt: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Pending(Record, frozen=True, tag=True):
+    """The step waits for a person. Ask again once `approval` is decided, or at `expires_at`."""
+
+    step: int
+    approval: str
+    expires_at: int
+    why: str
+    # Whether anyone has yet to be told of it.
+    is_new: bool
+    webhook: str | None
 
 
 class Replayed(Record, frozen=True, tag=True):
@@ -151,4 +170,4 @@ class CountFirst(Record, frozen=True, tag=True):
     """The input's bound leaves too little. Nothing was recorded: have the provider count, and ask again."""
 
 
-Decision = Admitted | Replayed | Refused | Reconcile | Wait | CountFirst
+Decision = Admitted | Pending | Replayed | Refused | Reconcile | Wait | CountFirst

@@ -1,14 +1,25 @@
 """Writes a step's entries, with a receipt for each action that settles."""
 
 from counterfoil.evidence import receipts
-from counterfoil.gate import authority, budget
-from counterfoil.gate.requests import Outcome, StepRequest
+from counterfoil.gate import authority, budget, limits
+from counterfoil.gate.requests import Outcome, Refused, StepRequest
 from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
-from counterfoil.model.entries import Delivery, ModelIntent, SignedReceipt, StepOpened, StepSettled
+from counterfoil.model.accounts import Standing
+from counterfoil.model.content import text_content
+from counterfoil.model.entries import (
+    ModelIntent,
+    SignedReceipt,
+    StepCleared,
+    StepOpened,
+    StepSettled,
+    StopDecided,
+)
 from counterfoil.model.record import Facts
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
+from counterfoil.model.vocabulary import DeniedBy, Kind, StepCode, StepStatus
+
+_NOT_JUDGED = StepCleared()
 
 
 class StepWriter:
@@ -25,7 +36,7 @@ class StepWriter:
         *,
         gated: bool,
         reservation: budget.Reservation | None = None,
-        delivery: Delivery | None = None,
+        cleared: StepCleared = _NOT_JUDGED,
     ) -> Step:
         run, name = commit.run, self._identifier(request.name)
         step_key = None
@@ -43,7 +54,10 @@ class StepWriter:
             at=request.at,
             step_key=step_key,
             model=_intent(request, reservation or budget.Reservation(None)),
-            delivery=delivery,
+            delivery=cleared.delivery,
+            ruling=cleared.ruling,
+            payouts=cleared.payouts,
+            approval=cleared.approval,
             place=request.place,
             facts=self.plain_facts(request.facts),
         )
@@ -74,6 +88,24 @@ class StepWriter:
                 if other.status == StepStatus.IN_DOUBT:
                     self.add_settled(commit, other, same, origin, {})
 
+    def refuse(self, commit: Appender, step: Step, objection: budget.Objection) -> Refused:
+        outcome = Outcome(status=StepStatus.DENIED, code=objection.code, denied_by=DeniedBy.COUNTERFOIL)
+        self.settle(
+            commit,
+            step,
+            outcome,
+            self._journal.pack(commit.run.id, {"reason": text_content(objection.message)}),
+        )
+        if objection.stop is not None and objection.stop != commit.run.stop:
+            commit.add(StopDecided(objection.stop), step.origin, attempt=step.attempt, step=step.index)
+        return Refused(step.index, objection.code, objection.message + objection.aside, commit.run.stop)
+
+    def warn(self, commit: Appender, step: Step, held: list[Standing]) -> tuple[str, ...]:
+        found = list(limits.warnings(commit, held))
+        for noted, _ in found:
+            commit.add(noted, step.origin, attempt=step.attempt, step=step.index)
+        return tuple(message for _, message in found)
+
     def add_settled(
         self, commit: Appender, step: Step, settled: StepSettled, origin: str, payloads: Packed
     ) -> None:
@@ -88,7 +120,11 @@ class StepWriter:
             results = {role: payload.ref for role, payload in payloads.items()}
             chain = authority.chain_at(commit, step.started_at)
             return receipts.sign(
-                self._journal.key, issue, receipts.facts_of_step(step, settled, results, chain)
+                self._journal.key,
+                issue,
+                receipts.facts_of_step(
+                    step, settled, results, chain, commit.run.approvals.get(step.approval or "")
+                ),
             )
 
         # A receipt vouches for an action that we saw before it happened, and for no other.

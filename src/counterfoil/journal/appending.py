@@ -12,6 +12,8 @@ from counterfoil.journal.store import Reader, RunRow, Writer
 from counterfoil.model import reducer
 from counterfoil.model.entries import (
     FORMAT_VERSION,
+    AccountSet,
+    ApprovalRequested,
     AttemptEnded,
     AttemptStarted,
     Body,
@@ -60,7 +62,11 @@ class Appender:
 
     def balance(self, account: str) -> Balance:
         """What all runs have charged to an account, locked until this commit ends."""
-        return self._writer.lock_account(account)
+        stored = self._writer.lock_account(account)
+        now, before = self.run.accounts.get(account, Balance()), self._accounts_before.get(account, Balance())
+        return Balance(
+            stored.spent + now.spent - before.spent, stored.reserved + now.reserved - before.reserved
+        )
 
     def erase(self, digests: Iterable[str], new_secret: bytes) -> None:
         """The old secret goes too, since with it a guess at erased content could be tested."""
@@ -130,11 +136,16 @@ class Appender:
             )
 
     def _index(self, body: Body, position: int) -> None:
-        """Keep the tables that find a run by one of its keys."""
+        """Keep the tables that spare a reader from going through every run."""
         run = self.run
         if isinstance(body, StepOpened):
             if body.delivery is not None and body.delivery.shared and body.delivery.key is not None:
                 self._writer.add_effect_key(body.delivery.key, run.id)
+        elif isinstance(body, ApprovalRequested):
+            if body.prompt_user is None:
+                self._writer.add_approval(body.id, run.id, body.expires_at)
+        elif isinstance(body, AccountSet):
+            self._writer.put_account_limits(body)
         elif isinstance(body, AttemptStarted | AttemptEnded | RunCancelled):
             if run.resume_key is not None:
                 self._writer.put_resume_key(run.resume_key, run.id, position, finished=run.is_finished)

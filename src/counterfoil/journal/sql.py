@@ -8,7 +8,8 @@ import msgspec
 
 from counterfoil.evidence.chain import Checkpoint, SealedEntry
 from counterfoil.journal.store import RunRow, WitnessRow
-from counterfoil.model.entries import HOME_STREAM
+from counterfoil.model.entries import HOME_STREAM, AccountSet, encode
+from counterfoil.model.errors import StoreDamaged
 from counterfoil.model.state import Balance
 
 RUN_COLUMNS = "id, project, secret, name, started_at, count, head, summary"
@@ -95,6 +96,29 @@ class SqlTransaction(ABC):
         statement = "SELECT run FROM effect_keys WHERE key = ? ORDER BY run"
         return [str(row[0]) for row in self.execute(statement, (effect_key,))]
 
+    def account_limits(self, names: Sequence[str] | None = None) -> list[AccountSet]:
+        chosen = "" if names is None else f" WHERE name IN ({', '.join('?' * len(names))})"
+        rows = self.execute(f"SELECT terms FROM account_limits{chosen} ORDER BY name, per", names or ())
+        try:
+            return [msgspec.json.decode(_as_bytes(row[0]), type=AccountSet) for row in rows]
+        except (msgspec.DecodeError, ValueError) as cause:
+            raise StoreDamaged(
+                "An account's limits are damaged. Set them again with `counterfoil budget set`."
+            ) from cause
+
+    def balance(self, account: str) -> Balance:
+        rows = self.execute("SELECT spent, reserved FROM accounts WHERE id = ?", (account,))
+        return Balance(*rows[0]) if rows else Balance()
+
+    def approvals(self, *, id_prefix: str = "", expiring_after: int = 0) -> list[tuple[str, str]]:
+        statement = (
+            "SELECT id, run FROM approvals WHERE expires_at > ? AND substr(id, 1, ?) = ? ORDER BY expires_at"
+        )
+        return [
+            (str(row[0]), str(row[1]))
+            for row in self.execute(statement, (expiring_after, len(id_prefix), id_prefix))
+        ]
+
     def add_run(self, row: RunRow) -> None:
         self.execute(
             f"INSERT INTO runs ({RUN_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -145,6 +169,18 @@ class SqlTransaction(ABC):
             "INSERT INTO accounts (id, spent, reserved) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE "
             "SET spent = accounts.spent + excluded.spent, reserved = accounts.reserved + excluded.reserved",
             (account, change.spent, change.reserved),
+        )
+
+    def put_account_limits(self, terms: AccountSet) -> None:
+        self.execute("DELETE FROM account_limits WHERE name = ? AND per = ?", (terms.name, terms.per))
+        if terms.limits:
+            self.execute(
+                "INSERT INTO account_limits VALUES (?, ?, ?)", (terms.name, terms.per, encode(terms))
+            )
+
+    def add_approval(self, approval_id: str, run_id: str, expires_at: int) -> None:
+        self.execute(
+            "INSERT INTO approvals VALUES (?, ?, ?) ON CONFLICT DO NOTHING", (approval_id, run_id, expires_at)
         )
 
     def witnesses(self) -> list[WitnessRow]:

@@ -47,8 +47,7 @@ class _Transaction(SqlTransaction):
         """A write transaction already holds the whole database."""
 
     def lock_account(self, account: str) -> Balance:
-        rows = self.execute("SELECT spent, reserved FROM accounts WHERE id = ?", (account,))
-        return Balance(*rows[0]) if rows else Balance()
+        return self.balance(account)
 
     def next_position(self) -> int:
         if self._position is None:

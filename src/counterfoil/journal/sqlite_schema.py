@@ -73,6 +73,16 @@ MIGRATIONS: Sequence[Migration] = (
             PRIMARY KEY (run, digest)
         )""",
     ),
+    (
+        """CREATE TABLE account_limits (
+            name TEXT NOT NULL,
+            per TEXT NOT NULL,
+            terms BLOB NOT NULL,
+            PRIMARY KEY (name, per)
+        )""",
+        "CREATE TABLE approvals (id TEXT NOT NULL PRIMARY KEY, run TEXT NOT NULL, expires_at INTEGER NOT NULL)",
+        "CREATE INDEX approvals_by_expiry ON approvals (expires_at)",
+    ),
 )
 
 

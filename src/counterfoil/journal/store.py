@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from counterfoil.evidence.chain import SealedEntry
+from counterfoil.model.entries import AccountSet
 from counterfoil.model.record import Record
 from counterfoil.model.state import Balance
 
@@ -60,6 +61,14 @@ class Reader(Protocol):
 
     def runs_using(self, effect_key: str) -> list[str]: ...
 
+    def account_limits(self, names: Sequence[str] | None = None) -> list[AccountSet]:
+        """The limits of these accounts, or of all, by name."""
+
+    def balance(self, account: str) -> Balance: ...
+
+    def approvals(self, *, id_prefix: str = "", expiring_after: int = 0) -> list[tuple[str, str]]:
+        """The id and the run of each approval that was requested, soonest to expire first."""
+
     def witnesses(self) -> list[WitnessRow]: ...
 
     def cosigned(self, size_min: int) -> Iterator[str]:
@@ -107,6 +116,11 @@ class Writer(Reader, Protocol):
         """An account that was never charged has a balance of nothing."""
 
     def charge_account(self, account: str, change: Balance) -> None: ...
+
+    def put_account_limits(self, terms: AccountSet) -> None:
+        """Terms with no limit remove the row."""
+
+    def add_approval(self, approval_id: str, run_id: str, expires_at: int) -> None: ...
 
     def put_witness(self, row: WitnessRow) -> None: ...
 

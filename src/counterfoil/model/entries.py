@@ -31,8 +31,15 @@ class RunStarted(Body, frozen=True):
     resume_key: str | None = None
 
 
+class RunLimits(Record, frozen=True):
+    tokens: int | None = None
+    tool_calls: int | None = None
+    # How often one call may give the same result.
+    repeats: int | None = None
+
+
 class AttemptStarted(Body, frozen=True):
-    """`gateway` and `hooks` say which paths watch this attempt. With no `budget`, the last one stands."""
+    """`gateway` and `hooks` say which paths watch it. A budget, limit, account or policy that is absent stays."""
 
     TYPE = "attempt.started"
     budget: int | None = None
@@ -41,6 +48,10 @@ class AttemptStarted(Body, frozen=True):
     hooks: bool = False
     interactive: bool = False
     turn: str | None = None
+    limits: RunLimits | None = None
+    account: str | None = None
+    # The outer levels of the account that an enclosing run charges for these same model calls and this time.
+    levels_above: int = 0
 
 
 class Aggregate(Record, frozen=True):
@@ -56,11 +67,29 @@ class StopReason(Record, frozen=True):
     retryable: bool
     limit_class: str | None = None
     aggregate: Aggregate | None = None
+    account: str | None = None
 
 
 class StopDecided(Body, frozen=True):
     TYPE = "stop.decided"
     reason: StopReason
+
+
+class StopLifted(Body, frozen=True):
+    """The account that had stopped an interactive session has room again."""
+
+    TYPE = "stop.lifted"
+
+
+class AccountSet(Body, frozen=True):
+    """An account's limits for one kind of window, by meter. With none, it has no limit there. `by` is asserted."""
+
+    TYPE = "account.set"
+    name: str
+    per: str
+    by: str
+    limits: dict[str, int] = {}
+    warn_percent: int = 80
 
 
 class BudgetSet(Body, frozen=True):
@@ -160,6 +189,23 @@ class CodePlace(Record, frozen=True):
     recalled: dict[str, int] = {}
 
 
+class Ruling(Record, frozen=True):
+    """What the policy with this digest said of a call, and by which rule."""
+
+    verdict: str
+    policy: str
+    rule: str
+    risk: str
+
+
+class Payout(Record, frozen=True):
+    """An argument that is summed under a cap, in millionths, with the balances that it counts against."""
+
+    label: str
+    amount: int
+    accounts: tuple[str, ...]
+
+
 class StepOpened(Body, frozen=True):
     """`gated` steps passed the gate before they happened; the others are reports of what did."""
 
@@ -177,14 +223,43 @@ class StepOpened(Body, frozen=True):
     model: ModelIntent | None = None
     delivery: Delivery | None = None
     place: CodePlace | None = None
+    ruling: Ruling | None = None
+    payouts: tuple[Payout, ...] = ()
+    approval: str | None = None
     facts: Facts = {}
 
 
-class StepJoined(Body, frozen=True):
-    """The proxy has the call that a hook opened, and is now the one to say how it ends."""
+class StepCleared(Body, frozen=True):
+    """The gate has judged an open step afresh: after a wait for approval, or as the proxy takes it from a hook."""
 
-    TYPE = "step.joined"
-    delivery: Delivery
+    TYPE = "step.cleared"
+    delivery: Delivery | None = None
+    ruling: Ruling | None = None
+    payouts: tuple[Payout, ...] = ()
+    approval: str | None = None
+
+
+class ApprovalRequested(Body, frozen=True):
+    """Its step waits. With `prompt_user` it goes on instead, for the agent's own prompt to ask that person."""
+
+    TYPE = "approval.requested"
+    id: str
+    fingerprint: str
+    expires_at: int
+    prompt_user: str | None = None
+
+
+class ApprovalDecided(Body, frozen=True):
+    """`key` and `signature` are the approver's own. An answer at the agent's prompt has neither."""
+
+    TYPE = "approval.decided"
+    id: str
+    approved: bool
+    by: str
+    identified_by: str
+    expires_at: int
+    key: str | None = None
+    signature: str | None = None
 
 
 class StepSettled(Body, frozen=True):

@@ -4,34 +4,40 @@ It does no I/O and reads no clock. It updates the state in place, because a copy
 would make a long run quadratic; it checks an entry before changing anything.
 """
 
+from msgspec.structs import astuple
+
+from counterfoil.model import metering
 from counterfoil.model.entries import (
     HOME_STREAM,
+    ApprovalDecided,
+    ApprovalRequested,
     AttemptEnded,
     AttemptStarted,
     AuthorityPresented,
     BudgetSet,
     ContentErased,
-    Delivery,
     Entry,
     Envelope,
     Noted,
     OutcomeStated,
     PlanStated,
     RunCancelled,
+    RunLimits,
     RunStarted,
-    StepJoined,
+    StepCleared,
     StepLinked,
     StepOpened,
     StepSettled,
     StopDecided,
+    StopLifted,
 )
 from counterfoil.model.errors import IllegalEntry
-from counterfoil.model.pricing import Billing
+from counterfoil.model.metering import tally
 from counterfoil.model.state import (
     CANCELLED_BY_PERSON,
+    Approval,
     Attempt,
     Authority,
-    Balance,
     Erasure,
     Note,
     Plan,
@@ -42,9 +48,10 @@ from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import (
     PROXY_AGENT,
     Disposition,
-    Kind,
     NoteCode,
+    Origin,
     RunStatus,
+    StepCode,
     StepStatus,
     StopKind,
 )
@@ -57,7 +64,10 @@ def apply(run: Run, entry: Entry) -> None:
     _require(envelope.seq == run.count and envelope.prev == run.head, "it does not follow the entry before")
     if run.id != HOME_STREAM:
         _require((run.count == 0) == isinstance(entry.body, RunStarted), "only a first entry starts a run")
+        was_open = run.account is not None and run.open_attempt is not None
         _apply_body(run, entry)
+        if was_open and envelope.origin not in (Origin.RECOVERY, Origin.PERSON):
+            metering.count_time(run, envelope.time)
     run.count += 1
     run.head = entry.hash
     run.last_entry_at = envelope.time
@@ -65,6 +75,8 @@ def apply(run: Run, entry: Entry) -> None:
 
 def lost_outcome(step: Step) -> StepSettled:
     """How a step ends when its attempt does: an action is in doubt, and a model call costs its worst."""
+    if step.waiting:
+        return StepSettled(status=StepStatus.INTERRUPTED, code=StepCode.APPROVAL_PENDING)
     if not step.opened.gated or (step.delivery is not None and not step.delivery.effect):
         return StepSettled(status=StepStatus.INTERRUPTED, code="attempt_ended")
     intent = step.opened.model
@@ -94,13 +106,32 @@ def _apply_body(run: Run, entry: Entry) -> None:
             if step.late:
                 step.replaced_payloads += (step.payloads,)
             step.payloads = step.payloads | envelope.payloads
+            if run.limits.repeats is not None:
+                metering.count_repeat(run, step)
             if envelope.receipt is not None:
                 step.receipt_seq = envelope.seq
-        case StepJoined(delivery=delivery):
+        case StepCleared() as cleared:
             step = _step_of(run, envelope)
-            _require(step.settled is None and step.delivery is None, "only an open call can be joined, once")
-            _deliver(run, step, delivery)
+            _require(
+                step.settled is None and step.delivery is None,
+                "only a call that is not yet sent can be cleared",
+            )
+            tally(run, step, -1)
+            _clear(run, step, cleared)
+            tally(run, step, 1)
             step.payloads = step.payloads | envelope.payloads
+        case ApprovalRequested() as requested:
+            _request_approval(run, _step_of(run, envelope), requested, envelope.time)
+        case ApprovalDecided() as decided:
+            approval = _approval(run, decided.id)
+            _require(approval.decided is None, "an approval is decided once")
+            approval.decided, approval.decided_at, approval.payloads = (
+                decided,
+                envelope.time,
+                envelope.payloads,
+            )
+        case StopLifted():
+            run.stop = None
         case StepLinked(parent=parent, caused_by=caused_by):
             step = _step_of(run, envelope)
             _require_earlier(step.index, parent, caused_by)
@@ -112,23 +143,7 @@ def _apply_body(run: Run, entry: Entry) -> None:
             run.name, run.agent, run.parent_run = started.name, started.agent, started.parent_run
             run.resume_key = started.resume_key
         case AttemptStarted() as started:
-            _require(run.open_attempt is None, "the attempt before has not ended")
-            _require(envelope.attempt == len(run.attempts) + 1, "attempts count up from 1")
-            _require(run.cancellation is None, "the run was cancelled")
-            run.attempts.append(
-                Attempt(
-                    number=len(run.attempts) + 1,
-                    started=started,
-                    started_at=envelope.time,
-                    payloads=envelope.payloads,
-                )
-            )
-            run.effects.start_attempt()
-            # A proxy's earlier session can never be opened again, as a program's earlier turn can.
-            earlier = {} if run.agent == PROXY_AGENT else run.unfinished_turns
-            run.unfinished_turns = earlier | {started.turn: None}
-            run.budget = run.budget if started.budget is None else started.budget
-            run.stop = None
+            _start_attempt(run, started, envelope)
         case AttemptEnded() as ended:
             _end_attempt(run, ended, envelope.time)
         case StopDecided(reason=reason):
@@ -160,6 +175,8 @@ def _apply_body(run: Run, entry: Entry) -> None:
                 Note(noted=noted, time=envelope.time, step=envelope.step, payloads=envelope.payloads)
             )
             run.totals.unpriced_calls += noted.code == NoteCode.ROUTE_UNMETERED
+            if noted.code == NoteCode.BUDGET_WARNING:
+                run.warned.add(str(noted.facts.get("balance")))
         case _:
             run.unknown_entries += 1
 
@@ -180,31 +197,85 @@ def _open_step(run: Run, entry: Entry, opened: StepOpened) -> None:
         caused_by=opened.caused_by,
         payloads=envelope.payloads,
     )
-    if opened.delivery is not None:
-        _deliver(run, step, opened.delivery)
+    _clear(run, step, opened)
     run.steps.append(step)
     run.open_steps[index] = step
     run.step_by_request[opened.request] = index
-    run.totals.tool_calls += opened.kind == Kind.TOOL_CALL
+    metering.count_tool_call(run, step)
     run.totals.model_requests += opened.model is not None
-    _tally(run, step, 1)
+    tally(run, step, 1)
 
 
-def _deliver(run: Run, step: Step, delivery: Delivery) -> None:
-    repeats = delivery.repeats.step if delivery.repeats and delivery.repeats.run == run.id else None
-    _require(repeats is None or 0 <= repeats < len(run.steps), "it repeats no step of the run")
-    step.delivery = delivery
-    run.effects.opened(step, None if repeats is None else run.steps[repeats])
+def _clear(run: Run, step: Step, cleared: StepOpened | StepCleared) -> None:
+    step.ruling, step.payouts, step.waiting = cleared.ruling, cleared.payouts, False
+    if cleared.approval is not None:
+        approval = _approval(run, cleared.approval)
+        _require(not approval.used, "an approval is used once")
+        approval.used = approval.decided is not None and approval.decided.approved
+        step.approval = cleared.approval
+        _close(run, approval)
+    if (delivery := cleared.delivery) is not None:
+        repeats = delivery.repeats.step if delivery.repeats and delivery.repeats.run == run.id else None
+        _require(repeats is None or 0 <= repeats < len(run.steps), "it repeats no step of the run")
+        step.delivery = delivery
+        run.effects.opened(step, None if repeats is None else run.steps[repeats])
+
+
+def _request_approval(run: Run, step: Step, requested: ApprovalRequested, time: int) -> None:
+    _require(step.settled is None, "only an open call can wait")
+    approval = run.approvals.setdefault(
+        requested.id, Approval(requested=requested, requested_at=time, step=step.index)
+    )
+    approval.step, step.approval, step.waiting = step.index, requested.id, requested.prompt_user is None
+    if step.waiting:
+        run.open_approvals[requested.fingerprint] = approval
+
+
+def _close(run: Run, approval: Approval) -> None:
+    approval.closed = True
+    if run.open_approvals.get(approval.requested.fingerprint) is approval:
+        del run.open_approvals[approval.requested.fingerprint]
+
+
+def _approval(run: Run, approval_id: str) -> Approval:
+    _require(approval_id in run.approvals, "it names no approval of the run")
+    return run.approvals[approval_id]
+
+
+def _start_attempt(run: Run, started: AttemptStarted, envelope: Envelope) -> None:
+    _require(run.open_attempt is None, "the attempt before has not ended")
+    _require(envelope.attempt == len(run.attempts) + 1, "attempts count up from 1")
+    _require(run.cancellation is None, "the run was cancelled")
+    run.account, run.policy = started.account or run.account, envelope.payloads.get("policy", run.policy)
+    run.attempts.append(
+        Attempt(
+            number=len(run.attempts) + 1,
+            started=started,
+            started_at=envelope.time,
+            payloads=envelope.payloads,
+            account=run.account,
+        )
+    )
+    run.effects.start_attempt()
+    # A proxy's earlier session can never be opened again, as a program's earlier turn can.
+    earlier = {} if run.agent == PROXY_AGENT else run.unfinished_turns
+    run.unfinished_turns = earlier | {started.turn: None}
+    run.budget = run.budget if started.budget is None else started.budget
+    if started.limits is not None:
+        run.limits = RunLimits(
+            *(new or old for new, old in zip(astuple(started.limits), astuple(run.limits), strict=True))
+        )
+    run.stop, run.time_counted_to, run.repeats = None, envelope.time, {}
 
 
 def _settle_step(run: Run, step: Step, settled: StepSettled, time: int) -> None:
-    _tally(run, step, -1)
+    tally(run, step, -1)
     step.late = step.settled is not None
-    step.settled, step.ended_at = settled, time
+    step.settled, step.ended_at, step.waiting = settled, time, False
     if run.open_steps.pop(step.index, None) is not None:
         step.steps_at_end = len(run.steps)
     run.effects.settled(step)
-    _tally(run, step, 1)
+    tally(run, step, 1)
 
 
 def _end_attempt(run: Run, ended: AttemptEnded, time: int) -> None:
@@ -216,37 +287,6 @@ def _end_attempt(run: Run, ended: AttemptEnded, time: int) -> None:
     attempt.ended, attempt.ended_at = ended, time
     if ended.disposition == Disposition.DONE:
         run.unfinished_turns.pop(attempt.started.turn, None)
-
-
-def _tally(run: Run, step: Step, sign: int) -> None:
-    """Add a model call's present share of the totals, or take it back before the step changes."""
-    intent, charge = step.opened.model, step.charge
-    if intent is None:
-        return
-    totals = run.totals
-    reserved = sign * (intent.reserved or 0) if step.settled is None else 0
-    totals.reserved += reserved
-    for account in intent.accounts:
-        before = run.accounts.get(account, Balance())
-        spent = sign * (charge.cost or 0) if charge else 0
-        run.accounts[account] = Balance(before.spent + spent, before.reserved + reserved)
-    if charge is None:
-        return
-    totals.model_calls += sign
-    if charge.cost is None:
-        totals.unpriced_calls += sign
-    elif intent.billing == Billing.SUBSCRIPTION:
-        totals.subscription += sign * charge.cost
-    else:
-        totals.billed += sign * charge.cost
-    totals.unpriced_calls += sign * (charge.incomplete and charge.cost is not None)
-    totals.estimated_calls += sign * (charge.estimate is not None)
-    if (usage := charge.usage) is not None:
-        totals.input_tokens += sign * usage.input
-        totals.cache_read_tokens += sign * usage.cache_read
-        totals.cache_write_tokens += sign * usage.cache_write
-        totals.output_tokens += sign * usage.output
-        totals.reasoning_tokens += sign * usage.reasoning
 
 
 def _step_of(run: Run, envelope: Envelope) -> Step:

@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 import msgspec
 
+from counterfoil.model.accounts import levels
 from counterfoil.model.effects import Effects
 from counterfoil.model.entries import (
     DEFAULT_PROJECT,
+    ApprovalDecided,
+    ApprovalRequested,
     AttemptEnded,
     AttemptStarted,
     AuthorityPresented,
     ContentErased,
     Noted,
     PayloadRef,
+    RunLimits,
     StopReason,
 )
 from counterfoil.model.step import Step
@@ -27,6 +31,7 @@ class Attempt(msgspec.Struct, kw_only=True):
     started: AttemptStarted
     started_at: int
     payloads: dict[str, PayloadRef]
+    account: str | None
     ended: AttemptEnded | None = None
     ended_at: int | None = None
 
@@ -61,6 +66,23 @@ class Statement(msgspec.Struct, kw_only=True):
     payloads: dict[str, PayloadRef]
 
 
+class Approval(msgspec.Struct, kw_only=True):
+    requested: ApprovalRequested
+    requested_at: int
+    # The newest step that has waited for it.
+    step: int
+    decided: ApprovalDecided | None = None
+    decided_at: int | None = None
+    payloads: dict[str, PayloadRef] = {}
+    # Whether it has settled a call's fate, and whether that was by letting the call go.
+    closed: bool = False
+    used: bool = False
+
+    @property
+    def expires_at(self) -> int:
+        return (self.decided or self.requested).expires_at
+
+
 class Plan(msgspec.Struct, kw_only=True):
     source: str
     turn: str | None
@@ -85,6 +107,12 @@ class Totals(msgspec.Struct, omit_defaults=True):
     unpriced_calls: int = 0
     # Model requests that the gateway saw, refused ones included: the proof that it was in the path.
     model_requests: int = 0
+    # The sum of each capped argument, in millionths. Calls in doubt count.
+    paid_out: dict[str, int] = {}
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens + self.output_tokens
 
     @property
     def spent(self) -> int:
@@ -112,6 +140,11 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     unfinished_turns: tuple[str | None, ...] = ()
     effects_in_doubt: int = 0
     effects_unheard: int = 0
+    account: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.attempt > 0 and self.ended_at is None
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -147,6 +180,23 @@ class Run(msgspec.Struct, kw_only=True):
     cancellation: Statement | None = None
     # In the order in which they began.
     unfinished_turns: dict[str | None, None] = {}
+    policy: PayloadRef | None = None
+    limits: RunLimits = RunLimits()
+    account: str | None = None
+    time_counted_to: int = 0
+    # The balances whose threshold this run has been warned of.
+    warned: set[str] = set()
+    # For a tool and its arguments: the last result, and how often it has come. Kept only under a limit on that.
+    repeats: dict[tuple[str, str], tuple[str, int]] = {}
+    approvals: dict[str, Approval] = {}
+    # Those that no call has yet used or been refused by, under their call's fingerprint.
+    open_approvals: dict[str, Approval] = {}
+
+    def charged_levels(self, attempt: int | None) -> list[str]:
+        if self.account is None or not attempt or attempt > len(self.attempts):
+            return []
+        held = self.attempts[attempt - 1]
+        return levels(held.account)[held.started.levels_above :]
 
     @property
     def turn(self) -> str | None:
@@ -170,6 +220,8 @@ class Run(msgspec.Struct, kw_only=True):
         """What the entries alone say. Whether an open attempt still lives is the lease's to tell."""
         if self.end is not None:
             return RunStatus.CANCELLED if self.cancellation else self.end.status
+        if self.open_approvals and any(step.waiting for step in self.open_steps.values()):
+            return RunStatus.WAITING
         return RunStatus.RUNNING if self.attempts else RunStatus.UNKNOWN
 
     @property
@@ -187,6 +239,7 @@ class Run(msgspec.Struct, kw_only=True):
         holders: list[tuple[int | None, dict[str, PayloadRef]]] = [(None, self.payloads)]
         holders += [(step.index, step.payloads) for step in self.steps]
         holders += [(step.index, replaced) for step in self.steps for replaced in step.replaced_payloads]
+        holders += [(approval.step, approval.payloads) for approval in self.approvals.values()]
         holders += [(None, attempt.payloads) for attempt in self.attempts]
         holders += [(None, stated.payloads) for stated in (*self.outcomes, self.cancellation) if stated]
         holders += [(holder.step, holder.payloads) for holder in self.plans]
@@ -207,6 +260,7 @@ class Run(msgspec.Struct, kw_only=True):
             ended_at=self.attempts[-1].ended_at if self.attempts else None,
             stop_reason=self.stop_reason,
             parent_run=self.parent_run,
+            account=self.account,
             unfinished_turns=tuple(self.unfinished_turns),
             effects_unheard=len(self.effects.unheard),
             effects_in_doubt=len(self.effects.in_doubt),

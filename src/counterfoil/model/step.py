@@ -2,7 +2,7 @@
 
 import msgspec
 
-from counterfoil.model.entries import Charge, Delivery, PayloadRef, StepOpened, StepSettled
+from counterfoil.model.entries import Charge, Delivery, PayloadRef, Payout, Ruling, StepOpened, StepSettled
 from counterfoil.model.vocabulary import StepCode, StepStatus
 
 
@@ -18,6 +18,11 @@ class Step(msgspec.Struct, kw_only=True, gc=False):
     caused_by: int | None
     payloads: dict[str, PayloadRef]
     delivery: Delivery | None = None
+    ruling: Ruling | None = None
+    payouts: tuple[Payout, ...] = ()
+    # The approval that it waits for, or that decided it.
+    approval: str | None = None
+    waiting: bool = False
     settled: StepSettled | None = None
     ended_at: int | None = None
     # How many steps the run had when this one first settled.

@@ -55,11 +55,13 @@ class StepCode(StrEnum):
     # Another send under the same key settled the question.
     SAME_EFFECT = "same_effect"
     NOT_SENT = "not_sent"
+    APPROVAL_PENDING = "approval_pending"
     INPUT_REQUIRED = "input_required"
 
 
 class RunStatus(StrEnum):
     RUNNING = "running"
+    WAITING = "waiting"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -78,7 +80,9 @@ class StopKind(StrEnum):
     AUTHORITY = "authority"
     TIME = "time"
     CANCEL = "cancel"
+    LIMIT = "limit"
     DOUBT = "doubt"
+    APPROVAL = "approval"
     FAULT = "fault"
 
 
@@ -87,6 +91,12 @@ class DeniedBy(StrEnum):
     USER = "user"
     SETTINGS = "settings"
     HOOK = "hook"
+
+
+class IdentifiedBy(StrEnum):
+    LOGIN = "login"
+    OS_USER = "os_user"
+    AGENT_PROMPT = "agent_prompt"
 
 
 class NoteCode(StrEnum):
@@ -98,5 +108,6 @@ class NoteCode(StrEnum):
     SESSION_ENDED = "session_ended"
     PROCESSES_ENDED = "processes_ended"
     IMPORT_ENDED = "import_ended"
+    BUDGET_WARNING = "budget_warning"
     SERVER_JUNK = "server_junk"
     CANNOT_START = "cannot_start"

@@ -30,16 +30,24 @@ def save_login(home: Home, login: Login) -> None:
     files.write_private(home.login_file, msgspec.json.encode(login))
 
 
+def saved_login(home: Home) -> Login | None:
+    if not home.login_file.exists():
+        return None
+    if (login := logins.read_login(files.read_text(home.login_file).encode())) is None:
+        raise _unusable_login(home, "it is damaged")
+    return login
+
+
 def make_grant(home: Home, terms: Terms) -> Grant:
-    login = logins.read_login(files.read_text(home.login_file).encode()) if home.login_file.exists() else None
+    login = saved_login(home)
     try:
-        if login is None and home.login_file.exists():
-            raise ValueError("it is damaged")
         return issuing.issue(person_key(home), login, terms, SYSTEM)
     except ValueError as cause:
-        raise BadInput(
-            f"{home.login_file} cannot be used: {cause}. Log in again, or run `counterfoil logout`."
-        ) from cause
+        raise _unusable_login(home, cause) from cause
+
+
+def _unusable_login(home: Home, cause: object) -> BadInput:
+    return BadInput(f"{home.login_file} cannot be used: {cause}. Log in again, or run `counterfoil logout`.")
 
 
 def delegate_from(home: Home, path: Path, terms: Terms) -> Grant:

@@ -14,7 +14,6 @@ from counterfoil.model import reducer
 from counterfoil.model.errors import RunNotFound, StoreDamaged
 from counterfoil.model.state import Run, Summary
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import RunStatus
 
 NO_RUNS = "There are no runs yet. Record one with `counterfoil run -- COMMAND`, or see `counterfoil demo`."
 
@@ -87,7 +86,7 @@ def unfinished(store: Store, leases: Leases, key_prefix: str) -> list[Summary]:
         for each in current
         if not (isinstance(each, Run) and each.is_finished)
     )
-    return [summary for summary in left if summary.status != RunStatus.RUNNING]
+    return [summary for summary in left if not summary.is_open]
 
 
 def unfinished_children(store: Store, leases: Leases, run_id: str) -> list[Summary]:
@@ -110,7 +109,7 @@ def stored_summary(row: RunRow) -> Summary:
 
 
 def is_abandoned(summary: Summary, leases: Leases) -> bool:
-    return summary.status == RunStatus.RUNNING and not leases.is_held(summary.id, summary.attempt)
+    return summary.is_open and not leases.is_held(summary.id, summary.attempt)
 
 
 def step_of(run: Run, index: int) -> Step:

@@ -12,11 +12,18 @@ from counterfoil.formats.model_apis.catalogue import APIS
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.entries import AttemptEnded, Delivery, PayloadRef, SignedReceipt, StopReason
 from counterfoil.model.money import usd_text
+from counterfoil.model.policy import payout_text
 from counterfoil.model.state import Attempt, Run, Statement, Summary, Totals
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Disposition, StopKind
-from counterfoil.views import payloads, text
+from counterfoil.views import approvals, payloads, text
 from counterfoil.views.payloads import ReadContent
+
+_UNBLOCKING: dict[str, str] = {
+    StopKind.AUTHORITY: "Run again with a new grant.",
+    StopKind.DOUBT: "Resolve the effect in doubt, and open the run again.",
+    StopKind.APPROVAL: "Approve or reject the call, and open the run again.",
+}
 
 
 def summary(run: Summary) -> JsonObject:
@@ -29,6 +36,7 @@ def summary(run: Summary) -> JsonObject:
         "ended_at": _time(run.ended_at),
         "stop_reason": _stop_reason(run.stop_reason),
         "totals": _totals(run.totals),
+        "account": run.account,
         "attempts": run.attempt,
         "effects_in_doubt": run.effects_in_doubt,
     }
@@ -59,7 +67,7 @@ def run_document(run: Run, status: str, read: ReadContent) -> JsonObject:
         "outcome": _statement(run.outcomes[-1] if run.outcomes else None, "status", "summary", read),
         "cancellation": _statement(run.cancellation, "by", "reason", read),
         "history": [_attempt(attempt, read) for attempt in run.attempts],
-        "steps": [_step(step) for step in run.steps],
+        "steps": [_step(run, step) for step in run.steps],
         "notes": [
             {"code": note.noted.code, "time": _time(note.time), "step": note.step, "facts": note.noted.facts}
             for note in run.notes
@@ -81,7 +89,7 @@ def step_document(run: Run, step: Step, read: ReadContent, receipt: SignedReceip
             }
     return (
         {"run": run.id}
-        | _step(step)
+        | _step(run, step)
         | {"content": content, "receipt": receipt and jsonio.loads_object(receipt.payload)}
     )
 
@@ -164,7 +172,7 @@ def _finding(found: Finding) -> JsonObject:
     }
 
 
-def _step(step: Step) -> JsonObject:
+def _step(run: Run, step: Step) -> JsonObject:
     opened, settled = step.opened, step.settled
     document = {
         "index": step.index,
@@ -182,6 +190,12 @@ def _step(step: Step) -> JsonObject:
         "late": step.late,
         "attempt": step.attempt,
         "effect": _effect(step.delivery),
+        "policy": step.ruling and msgspec.structs.asdict(step.ruling),
+        "waiting": step.waiting,
+        "approval": approvals.document(run.approvals[step.approval])
+        if step.approval in run.approvals
+        else None,
+        "paid_out": {payout.label: payout_text(payout.amount) for payout in step.payouts},
         "started_at": _time(step.started_at),
         "ended_at": _time(step.ended_at),
         "facts": opened.facts | (settled.facts if settled else {}),
@@ -222,6 +236,7 @@ def _totals(totals: Totals) -> JsonObject:
         "reserved_usd": usd_text(totals.reserved),
         "estimated_calls": totals.estimated_calls,
         "unpriced_calls": totals.unpriced_calls,
+        "paid_out": {label: payout_text(amount) for label, amount in totals.paid_out.items()},
     }
 
 
@@ -235,12 +250,22 @@ def _stop_reason(reason: StopReason | None) -> JsonObject | None:
 def _blocker(end: AttemptEnded | None) -> JsonObject | None:
     if end is None or end.disposition != Disposition.BLOCKED or end.stop_reason is None:
         return None
-    action = "Run again with a new grant."
-    if end.stop_reason.limit_class == "run_cost":
-        action = "Resume it with a higher --budget."
-    elif end.stop_reason.kind == StopKind.DOUBT:
-        action = "Resolve the effect in doubt, and open the run again."
-    return {"reason_code": end.stop_reason.code, "owner": "user", "unblock_action": action}
+    stop = end.stop_reason
+    owner = {"kind": "user", "name": "The run's owner"}
+    action = _UNBLOCKING.get(stop.kind, "Resume it with a higher limit.")
+    if stop.account is not None:
+        level, _, span = (stop.limit_class or "").partition("_")
+        owner = {"kind": "system", "name": "Counterfoil budget policy"}
+        action = f"Raise the {level} budget" + (
+            "." if span == "lifetime" else f" or wait for the {span} reset."
+        )
+    elif stop.limit_class in ("run_cost", "grant_cost"):
+        action = (
+            "Resume it with a higher --budget."
+            if stop.limit_class == "run_cost"
+            else _UNBLOCKING[StopKind.AUTHORITY]
+        )
+    return {"reason_code": stop.code, "owner": owner, "unblock_action": action, "scope": "task_wide"}
 
 
 def _usd(nanos: int | None) -> str | None:

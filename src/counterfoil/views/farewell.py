@@ -16,6 +16,8 @@ def render(run: Run, exported: Path | None, children: Sequence[Summary]) -> Iter
     in_doubt = sum(step.status == StepStatus.IN_DOUBT for step in run.steps)
     yield f"{wording.calls(run.totals)}{f', {in_doubt} in doubt' if in_doubt else ''}. Cost: {wording.cost(run)}."
     check = f", or counterfoil verify {shlex.quote(text.line(str(exported)))}" if exported else ""
+    if run.totals.paid_out:
+        yield f"Paid out: {wording.paid_out(run.totals.paid_out)}."
     yield from wording.how_to_resolve(run)
     yield from wording.children_in_doubt(children)
     stop = run.stop_reason

@@ -1,7 +1,7 @@
 """Reads payloads for display."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from counterfoil import jsonio
@@ -17,6 +17,7 @@ ReadContent = Callable[[str], bytes]
 
 _PREVIEWED_BYTES_MAX = 2**20
 _PREVIEW_CHARACTERS = 400
+_NESTING_SHOWN_MAX = 40
 _TELLING_ARGUMENTS = (
     "command",
     "target",
@@ -31,9 +32,12 @@ _TELLING_ARGUMENTS = (
 
 
 def value_of(ref: PayloadRef, read: ReadContent) -> Any:
-    """The payload as a JSON value, or else as text."""
-    data = read(ref.digest)
-    if ref.media == JSON_MEDIA:
+    return decoded(read(ref.digest), ref.media)
+
+
+def decoded(data: bytes, media: str = JSON_MEDIA) -> Any:
+    """The content as a JSON value, or else as text."""
+    if media == JSON_MEDIA:
         try:
             value = jsonio.loads(data)
             json.dumps(value, allow_nan=False)
@@ -70,3 +74,27 @@ def preview(step: Step, read: ReadContent, folder: str) -> str:
 def _reply_text(api: str, reply: Any) -> str:
     error = as_text(as_object(as_object(reply).get("error")).get("message"))
     return error or (APIS[api].reply_text(as_object(reply)) if api in APIS else "")
+
+
+def outline(value: Any, indent: str) -> Iterator[str]:
+    """JSON as an outline, so that a command or a file reads as it was written."""
+    if not isinstance(value, dict | list) or not value or len(indent) > 2 * _NESTING_SHOWN_MAX:
+        yield indent + _leaf(value).replace("\n", f"\n{indent}")
+        return
+    members = (
+        ((f"{text.line(key)}:", item) for key, item in value.items()) if isinstance(value, dict) else None
+    )
+    for label, item in members or (("-", item) for item in value):
+        nested = outline(item, f"{indent}  ")
+        first = next(nested)
+        if label == "-" or not (("\n" in first) or (isinstance(item, dict | list) and item)):
+            yield f"{indent}{text.dim(label)} {first.removeprefix(f'{indent}  ')}"
+        else:
+            yield f"{indent}{text.dim(label)}\n{first}"
+        yield from nested
+
+
+def _leaf(value: Any) -> str:
+    return text.block(
+        value.removesuffix("\n") if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    )

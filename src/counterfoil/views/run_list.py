@@ -7,7 +7,7 @@ from counterfoil.model.vocabulary import StopKind
 from counterfoil.views import text, wording
 
 _NAME_COLUMNS_MAX = 32
-_STOP_WORDS: dict[str, str] = {StopKind.BUDGET: "budget", StopKind.TIME: "timeout"}
+_STOP_WORDS: dict[str, str] = {StopKind.BUDGET: "budget", StopKind.TIME: "timeout", StopKind.LIMIT: "limit"}
 
 
 def render(runs: Sequence[Summary], columns: int) -> Iterator[str]:

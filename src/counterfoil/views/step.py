@@ -1,8 +1,6 @@
 """One step in full, on the terminal."""
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
@@ -12,13 +10,12 @@ from counterfoil.model.pricing import Billing
 from counterfoil.model.state import Run
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import StepCode
-from counterfoil.views import payloads, text, wording
+from counterfoil.views import approvals, payloads, text, wording
 from counterfoil.views.payloads import ReadContent
 
 # They are long, and say little that is new. --json has them.
 _FOLDED_ROLES = ("setup", "markers", "leaf")
 _ANSWERS = ("output", "reason")
-_NESTING_SHOWN_MAX = 40
 
 
 def render(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | None) -> Iterator[str]:
@@ -34,6 +31,17 @@ def render(run: Run, step: Step, read: ReadContent, receipt: SignedReceipt | Non
     for label, index in (("Part of", step.parent), ("Caused by", step.caused_by)):
         if index is not None:
             yield text.field(label, f"step {index} ({text.line(run.steps[index].opened.name)})")
+    if (ruling := step.ruling) is not None:
+        yield text.field(
+            "Policy",
+            text.line(
+                f"{ruling.verdict} (rule: {ruling.rule}), risk {ruling.risk}, digest {ruling.policy[:12]}"
+            ),
+        )
+    if step.approval in run.approvals:
+        yield text.field("Approval", approvals.state_of(run.approvals[step.approval]))
+    for payout in step.payouts:
+        yield text.field("Pays", wording.paid_out({payout.label: payout.amount}))
     if (delivery := step.delivery) is not None and delivery.effect:
         yield from _effect(run, step, delivery)
     if opened.model is not None:
@@ -99,28 +107,4 @@ def _contents(step: Step, read: ReadContent) -> Iterator[str]:
             f"  {', '.join(remarks)}"
         )
         if role not in _FOLDED_ROLES:
-            yield from _outline(payloads.value_of(ref, read), "  ")
-
-
-def _outline(value: Any, indent: str) -> Iterator[str]:
-    """JSON as an outline, so that a command or a file reads as it was written."""
-    if not isinstance(value, dict | list) or not value or len(indent) > 2 * _NESTING_SHOWN_MAX:
-        yield indent + _leaf(value).replace("\n", f"\n{indent}")
-        return
-    members = (
-        ((f"{text.line(key)}:", item) for key, item in value.items()) if isinstance(value, dict) else None
-    )
-    for label, item in members or (("-", item) for item in value):
-        nested = _outline(item, f"{indent}  ")
-        first = next(nested)
-        if label == "-" or not (("\n" in first) or (isinstance(item, dict | list) and item)):
-            yield f"{indent}{text.dim(label)} {first.removeprefix(f'{indent}  ')}"
-        else:
-            yield f"{indent}{text.dim(label)}\n{first}"
-        yield from nested
-
-
-def _leaf(value: Any) -> str:
-    return text.block(
-        value.removesuffix("\n") if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )
+            yield from payloads.outline(payloads.value_of(ref, read), "  ")

@@ -10,7 +10,7 @@ from counterfoil.jsonio import as_object, as_objects, as_text
 from counterfoil.model.state import Note, Run
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import Kind, NoteCode, StepCode, StepStatus
-from counterfoil.views import payloads, text, wording
+from counterfoil.views import approvals, payloads, text, wording
 from counterfoil.views.payloads import ReadContent
 
 _DEPTH_SHOWN_MAX = 8
@@ -62,6 +62,10 @@ def _header(run: Run, status: str, command: dict[str, object], columns: int) -> 
     took = f", and took {text.duration(ended_at - run.started_at)}" if ended_at else ""
     yield text.field("Started", text.local_time(run.started_at) + took)
     yield text.field("Cost", wording.cost(run))
+    if run.account is not None:
+        yield text.field("Account", text.line(run.account))
+    if totals.paid_out:
+        yield text.field("Paid out", f"{wording.paid_out(totals.paid_out)}, calls in doubt included")
     yield text.field("Calls", wording.calls(totals))
     if totals.model_calls:
         yield text.field(
@@ -148,7 +152,9 @@ class _Table:
                 text.duration(step.started_at - self._run.started_at),
                 took,
                 f"{branch}{_label(step)}  {about}",
-                text.status(step.status, self._status_columns if step.charge else 0),
+                text.status(
+                    "waiting" if step.waiting else step.status, self._status_columns if step.charge else 0
+                ),
                 wording.step_cost(step),
             )
             for remark in self._remarks(step):
@@ -178,6 +184,10 @@ class _Table:
     def _remarks(self, step: Step) -> Iterator[str]:
         for why in filter(None, (wording.why_sent_again(self._run, step), wording.why_settled(step))):
             yield f"↳ {why}"
+        if step.waiting:
+            yield f"↳ waiting: counterfoil approve {text.line(step.approval or '')}"
+        elif step.approval in self._run.approvals and step.status != StepStatus.DENIED:
+            yield f"↳ {approvals.state_of(self._run.approvals[step.approval])}"
         for note in self._notes.get(step.index, ()):
             yield f"↳ {wording.note(note.noted)}"
         intent = step.opened.model

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from counterfoil.model.entries import Noted, StopReason
 from counterfoil.model.money import usd_display
+from counterfoil.model.policy import payout_text
 from counterfoil.model.pricing import Estimate
 from counterfoil.model.state import Attempt, Run, Summary, Totals
 from counterfoil.model.step import Step
@@ -57,6 +58,8 @@ _CODES = {
     "no_reply": "no reply came",
     "input_required": "the server asked a question first",
     "result_unrecorded": "its result could not be recorded",
+    "approval_pending": "it is waiting for approval",
+    "repeat_limit": "one call kept giving the same result (repeat_limit)",
     "effect_in_doubt": "it left an effect in doubt",
 }
 _DEATHS = {PYTHON_AGENT: "its process died", PROXY_AGENT: "the proxy died"}
@@ -67,6 +70,7 @@ _NOTES: dict[str, str] = {
     NoteCode.HOOK_GAP: "a hook did not see this call",
     NoteCode.SESSION_STARTED: "session started",
     NoteCode.SESSION_ENDED: "session ended",
+    NoteCode.BUDGET_WARNING: "past its warning threshold",
     NoteCode.SERVER_JUNK: "the server printed something on stdout that is no message",
     NoteCode.PROCESSES_ENDED: "processes left running, and ended",
 }
@@ -100,6 +104,10 @@ def cost(run: Run) -> str:
 
 def calls(totals: Totals) -> str:
     return f"{text.counted(totals.model_calls, 'model call')}, {text.counted(totals.tool_calls, 'tool call')}"
+
+
+def paid_out(amounts: dict[str, int]) -> str:
+    return ", ".join(f"{payout_text(amount)} ({text.line(label)})" for label, amount in amounts.items())
 
 
 def step_cost(step: Step) -> str:
@@ -163,6 +171,12 @@ def how_to_resolve(run: Run) -> list[str]:
 
 
 def _stop(reason: StopReason) -> str:
+    if reason.account is not None:
+        return f"the account {text.line(reason.account)} is used up ({text.line(reason.code)})"
+    if reason.aggregate and (reason.aggregate.unit == "tokens" or reason.code == "tool_call_limit"):
+        return text.line(
+            f"it reached its limit of {reason.aggregate.limit:,} {reason.aggregate.unit} ({reason.code})"
+        )
     if reason.kind == StopKind.BUDGET and reason.aggregate:
         whose = "budget" if reason.aggregate.window == "run" else "grant"
         return f"its {whose} is used up ({text.line(reason.code)})"
@@ -176,6 +190,10 @@ def _stop(reason: StopReason) -> str:
 def why_settled(step: Step) -> str | None:
     if (settled := step.settled) is None:
         return None
+    if settled.code == "policy_denied" and step.ruling is not None:
+        return f"by the policy ({text.line(step.ruling.rule)})"
+    if settled.code == StepCode.APPROVAL_PENDING:
+        return "not made: it was still waiting for approval"
     if settled.denied_by is not None:
         return f"by {_DENIERS.get(settled.denied_by) or text.line(settled.denied_by)} ({text.line(settled.code or '')})"
     facts = {name: text.line(str(value)) for name, value in settled.facts.items()}

@@ -1,5 +1,6 @@
 """The rules for a step, an effect and a tool: answer from the record, or ask the gate, and settle."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -7,9 +8,10 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from counterfoil import jsonio
+from counterfoil.capture import waiting
 from counterfoil.capture.api import values
 from counterfoil.capture.api.history import REFUSAL
-from counterfoil.capture.api.performing import NeedsAsync, Recorded, Work
+from counterfoil.capture.api.performing import NeedsAsync, Parked, Recorded, Work
 from counterfoil.capture.api.scopes import Failed, Scope, Use
 from counterfoil.capture.api.steps import mismatch, request_in
 from counterfoil.gate import effects
@@ -19,9 +21,11 @@ from counterfoil.gate.requests import (
     Admitted,
     CallAsk,
     Outcome,
+    Pending,
     Reconcile,
     Refused,
     Replayed,
+    StepRequest,
 )
 from counterfoil.model.content import Content, Contents, text_content
 from counterfoil.model.entries import CodePlace, StepRef
@@ -34,7 +38,9 @@ if TYPE_CHECKING:
     from counterfoil.capture.api.tools import ToolUse
 
 KEY_CHARACTERS_MAX = 255
-Turn = Recorded | Work
+Turn = Recorded | Parked | Work
+_Passed = Admitted | Replayed | Reconcile
+_LOG = logging.getLogger("counterfoil")
 
 
 class Call(ABC):
@@ -47,9 +53,20 @@ class Call(ABC):
         # The scope of the user's function.
         self.inner: AbstractContextManager[None] = nullcontext()
         self._admitted: Admitted | None = None
+        self._parked: tuple[StepRequest, Pending] | None = None
 
     @abstractmethod
     def begin(self) -> Turn: ...
+
+    @abstractmethod
+    def _after_gate(self, decision: _Passed) -> Turn: ...
+
+    def go_on(self) -> Turn:
+        assert self._parked is not None
+        request, pending = self._parked
+        if self.session.opened.gate.is_answered(self.session.lease(self.name), pending):
+            return self._put_to_gate(request)
+        return Parked(waiting.LOOK_AGAIN_S)
 
     def reconcile(self, answer: object) -> Turn:
         raise NotImplementedError
@@ -92,6 +109,8 @@ class Call(ABC):
         """The caller was cancelled while the gate admitted the call, so its function never ran."""
         if isinstance(turn, Work) and not turn.asks:
             self._settle(StepStatus.ERROR, StepCode.NOT_SENT, {})
+        elif isinstance(turn, Parked) and self._parked is not None:
+            self.session.opened.gate.withdraw(self.session.lease(self.name), self._parked[1])
 
     def _encode(self, result: object) -> bytes:
         return values.encode(result, lambda: f"The result of {self.name!r}")
@@ -115,23 +134,44 @@ class Call(ABC):
 
     def _admit(
         self, ask: CallAsk, contents: Contents, arguments: object, place: CodePlace | None = None
-    ) -> Admitted | Replayed | Reconcile:
-        lease = self.session.lease(f"{'effect' if self.is_effect else 'step'} {self.name!r} here")
+    ) -> Turn:
         names = tuple(jsonio.as_object(arguments))
-        request = request_in(
-            self.scope, Kind.TOOL_CALL, self.name, contents, place=place, call=ask, argument_names=names
+        return self._put_to_gate(
+            request_in(
+                self.scope, Kind.TOOL_CALL, self.name, contents, place=place, call=ask, argument_names=names
+            )
         )
-        match self.session.opened.gate.admit(lease, request):
-            case Refused() as refused:
-                raise Coded(refused.message, refused.code)
-            case Admitted() | Replayed() as decision:
-                if place is not None:
-                    self.session.taken[place.slot] = decision.step
-                self._admitted = decision if isinstance(decision, Admitted) else None
-                return decision
-            case decision:
-                assert isinstance(decision, Reconcile)
-                return decision
+
+    def _put_to_gate(self, request: StepRequest) -> Turn:
+        session = self.session
+        lease = session.lease(f"{'effect' if self.is_effect else 'step'} {self.name!r} here")
+        decision = session.opened.gate.admit(lease, request)
+        if isinstance(decision, Refused):
+            raise Coded(decision.message, decision.code)
+        if isinstance(decision, Pending):
+            waiting.announce(
+                session.opened.journal.masker,
+                lease,
+                request,
+                decision,
+                _LOG.warning if session.waits else _LOG.info,
+            )
+            self._parked = request, decision
+            if session.waits:
+                return Parked(waiting.LOOK_AGAIN_S)
+            session.opened.gate.withdraw(lease, decision)
+            session.left_pending.add(decision.approval)
+            raise Coded(
+                waiting.how_to_answer(session.opened.journal.masker, request, decision),
+                StepCode.APPROVAL_PENDING.value,
+            )
+        assert isinstance(decision, _Passed)
+        if request.place is not None and not isinstance(decision, Reconcile):
+            session.taken[request.place.slot] = decision.step
+        self._admitted = decision if isinstance(decision, Admitted) else None
+        for warning in self._admitted.warnings if self._admitted else ():
+            _LOG.warning(warning)
+        return self._after_gate(decision)
 
     def _settle(self, status: str, code: str | None, contents: Contents, facts: Facts | None = None) -> None:
         outcome = Outcome(status=status, code=code, first_hand=True, facts=facts or {}, contents=contents)
@@ -163,17 +203,21 @@ class _PlacedCall(Call):
         ) and failed.fingerprint == place.fingerprint:
             self._earlier, self._inner_path = failed.step, failed.inner_path
         step = session.recorded(place)
+        refused = session.history.refusals.get(place.slot)
         if (
-            session.finished
-            and (refused := session.history.refusals.get(place.slot))
+            refused
             and (step is None or step.index < refused.index)
+            and (session.finished or session.history.was_retried(refused))
         ):
-            raise Coded(
-                session.content(refused, "reason").decode(errors="replace"), refused.code or Error.code
+            reason = (
+                session.content(refused, "reason")
+                if "reason" in refused.payloads
+                else b"It was waiting for approval."
             )
+            raise Coded(reason.decode(errors="replace"), refused.code or Error.code)
         if step is None:
             with session.lock:
-                due = session.history.effect_due(place) if self.is_effect else None
+                due = session.history.effect_due(place) if self.is_effect and not refused else None
             if due is not None:
                 raise mismatch(session, due, "a new effect", self.name, shown)
             return None
@@ -234,7 +278,9 @@ class StepCall(_PlacedCall):
         if recorded := self._look_up(asked, shown):
             return recorded
         ask = CallAsk(target=self.name, payload=asked, effect=False)
-        decision = self._admit(ask, {"input": Content(shown)}, arguments, self._place)
+        return self._admit(ask, {"input": Content(shown)}, arguments, self._place)
+
+    def _after_gate(self, decision: _Passed) -> Turn:
         assert isinstance(decision, Admitted)
         self._enter(decision)
         return self._work
@@ -295,7 +341,10 @@ class EffectCall(_PlacedCall):
         contents = {"input": Content(self._shown)} | (
             {} if effect.key is None else {"key": text_content(effect.key)}
         )
-        decision = self._admit(ask, contents, payload, self._place)
+        return self._admit(ask, contents, payload, self._place)
+
+    def _after_gate(self, decision: _Passed) -> Turn:
+        effect, payload = self._effect, jsonio.loads(self._shown)
         if isinstance(decision, Replayed):
             self._mark_tried(decision.step)
             return _recorded(decision)
@@ -339,11 +388,13 @@ class ToolCall(Call):
             key=checked_key(arguments.get(use.key_argument)),
             key_lifetime_ms=lifetime_ms(use.key_lifetime, keyed=use.key_argument is not None),
         )
-        decision = self._admit(ask, {"input": Content(shown)}, arguments)
+        return self._admit(ask, {"input": Content(shown)}, arguments)
+
+    def _after_gate(self, decision: _Passed) -> Turn:
         if isinstance(decision, Replayed):
             return _recorded(decision)
         assert isinstance(decision, Admitted)
-        return use.work(decision.key)
+        return self._use.work(decision.key)
 
     def succeed(self, result: object) -> Any:
         # One that changes nothing is never answered from the record, so its result can stay what it is.

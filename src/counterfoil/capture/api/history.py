@@ -32,6 +32,7 @@ class History:
         # For a scope and an attempt: its last effect, and the last that was ever in doubt.
         self._last_effect_in: dict[tuple[str, int | None], int] = {}
         self._last_doubt_in: dict[tuple[str, int | None], int] = {}
+        self._last_sent: dict[tuple[int | None, str, str, str], Step] = {}
         self._first_raised: dict[str, int] = {}
         self._retried_from = sys.maxsize
         # Each slot's newest refusal, which a finished turn gives again.
@@ -67,6 +68,13 @@ class History:
             # What followed was its way out, unless that may have been a second try at the same thing.
             return self._last_doubt_in.get((place.scope, step.attempt), -1) >= following
         return self._last_effect_in.get((place.scope, step.attempt), -1) >= following
+
+    def was_retried(self, refused: Step) -> bool:
+        """Whether the code asked again after this refusal, and was let through. It must then do so again."""
+        if (place := refused.opened.place) is None:
+            return False
+        later = self._last_sent.get((refused.attempt, place.scope, refused.opened.name, place.fingerprint))
+        return later is not None and later.index > refused.index
 
     def note_retry(self, place: CodePlace) -> None:
         """A step that once raised may give a result this time, and the code after it other arguments."""
@@ -109,7 +117,7 @@ class History:
                 if step.status == StepStatus.OK and step.code != StepCode.REPLAYED:
                     self._tool_calls[likeness(step)].append(step)
                 continue
-            (self.refusals if step.status == StepStatus.DENIED else self.steps)[place.slot] = step
+            (self.refusals if _was_turned_away(step) else self.steps)[place.slot] = step
             if "raised" in step.payloads:
                 self._first_raised.setdefault(place.slot, step.index)
             if step.opened.kind in _PATH_KINDS:
@@ -123,6 +131,7 @@ class History:
             self._slots_in[place.scope].append(place.slot)
         if not step.is_effect or not step.may_have_happened:
             return
+        self._last_sent[step.attempt, place.scope, step.opened.name, place.fingerprint] = step
         is_due = place.in_order and not is_way_out and step.code != StepCode.REPLAYED
         if is_due:
             self._effects_due[place.slot] = step
@@ -142,5 +151,9 @@ class History:
             step = self._run.steps[step.parent]
 
 
+def _was_turned_away(step: Step) -> bool:
+    return step.status == StepStatus.DENIED or step.code == StepCode.APPROVAL_PENDING
+
+
 def _is_refusal(step: Step) -> bool:
-    return step.status == StepStatus.DENIED or (step.settled is not None and REFUSAL in step.settled.facts)
+    return _was_turned_away(step) or (step.settled is not None and REFUSAL in step.settled.facts)

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +20,13 @@ class Options(NamedTuple):
     turn: str | None
     budget: str | Decimal | int | None
     grant: "str | os.PathLike[str] | None"
+    account: str | None
+    policy: object
+    deny: object
+    ask: object
+    allow: object
+    caps: object
+    wait: bool
 
 
 class UnfinishedRun:
@@ -87,16 +95,26 @@ def open_run(
     turn: str | None = None,
     budget: str | Decimal | int | None = None,
     grant: "str | os.PathLike[str] | None" = None,
+    account: str | None = None,
+    policy: "str | os.PathLike[str] | Sequence[str] | None" = None,
+    deny: str | Sequence[str] = (),
+    ask: str | Sequence[str] = (),
+    allow: str | Sequence[str] = (),
+    caps: str | Sequence[str] = (),
+    wait: bool = True,
 ) -> Opening:
     """Open the run that has this name, for `with` or `async with`.
 
     The first use of a name starts a run, and a use after a crash resumes it. Once it has finished,
     it is replayed and nothing is sent, unless a new `turn` is named. `budget` is the most that its
     model calls may cost, in US dollars over all attempts. `grant` is the path of a grant file.
+
+    The rest are as the options of `counterfoil run`. Unless it may `wait`, a call that needs
+    approval raises `approval_pending`, and the run is opened again once a person has answered.
     """
     if not isinstance(name, str) or not name.strip():
         raise BadInput("A run needs a name that is the same after a restart, such as f'ticket-{number}'.")
-    return Opening(Options(name, turn, budget, grant))
+    return Opening(Options(name, turn, budget, grant, account, policy, deny, ask, allow, caps, wait))
 
 
 def unfinished_runs() -> list[UnfinishedRun]:

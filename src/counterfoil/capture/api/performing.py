@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -13,7 +14,7 @@ from counterfoil.capture.api.process import this_process
 from counterfoil.model.errors import BadInput, NotSent
 
 if TYPE_CHECKING:
-    from counterfoil.capture.api.calls import Call
+    from counterfoil.capture.api.calls import Call, Turn
 
 _Result = TypeVar("_Result")
 
@@ -22,6 +23,12 @@ class Recorded(NamedTuple):
     """The call is answered from the journal."""
 
     value: Any
+
+
+class Parked(NamedTuple):
+    """The call waits for approval. After this long, its `go_on` says what to do."""
+
+    wait_s: float
 
 
 class Work(NamedTuple):
@@ -70,17 +77,33 @@ def perform(call: "Call") -> Any:
     raised = True
     try:
         turn = call.begin()
-        while isinstance(turn, Work) and turn.asks:
-            try:
-                answer = _plainly(turn, call)
-            except NotSent as not_sent:
-                answer = not_sent
-            turn = call.reconcile(answer)
+        while isinstance(turn, Parked) or (isinstance(turn, Work) and turn.asks):
+            turn = (
+                _after_wait(call, turn)
+                if isinstance(turn, Parked)
+                else call.reconcile(_sinks_answer(call, turn))
+            )
         result = turn.value if isinstance(turn, Recorded) else _send(call, turn)
         raised = False
         return result
     finally:
         call.release(raised=raised)
+
+
+def _after_wait(call: "Call", parked: Parked) -> "Turn":
+    try:
+        time.sleep(parked.wait_s)
+    except BaseException:
+        call.abandon(parked)
+        raise
+    return call.go_on()
+
+
+def _sinks_answer(call: "Call", work: Work) -> object:
+    try:
+        return _plainly(work, call)
+    except NotSent as not_sent:
+        return not_sent
 
 
 def _send(call: "Call", work: Work) -> Any:
@@ -105,17 +128,27 @@ async def perform_async(call: "Call") -> Any:
     raised = True
     try:
         turn = await in_worker(call.begin, if_abandoned=call.abandon)
-        while isinstance(turn, Work) and turn.asks:
-            try:
-                answer = await _outcome_of(turn, lambda late: None)
-            except NotSent as not_sent:
-                answer = not_sent
-            turn = await in_worker(functools.partial(call.reconcile, answer), if_abandoned=call.abandon)
+        while isinstance(turn, Parked) or (isinstance(turn, Work) and turn.asks):
+            turn = await in_worker(await _next_job(call, turn), if_abandoned=call.abandon)
         result = turn.value if isinstance(turn, Recorded) else await _send_async(call, turn)
         raised = False
         return result
     finally:
         call.release(raised=raised)
+
+
+async def _next_job(call: "Call", turn: Parked | Work) -> Callable[[], "Turn"]:
+    if isinstance(turn, Work):
+        try:
+            return functools.partial(call.reconcile, await _outcome_of(turn, lambda late: None))
+        except NotSent as not_sent:
+            return functools.partial(call.reconcile, not_sent)
+    try:
+        await asyncio.sleep(turn.wait_s)
+    except asyncio.CancelledError:
+        this_process().worker.submit(call.abandon, turn)
+        raise
+    return call.go_on
 
 
 async def _send_async(call: "Call", work: Work) -> Any:

@@ -21,7 +21,7 @@ from counterfoil.model.entries import AttemptEnded, CodePlace, StopReason
 from counterfoil.model.errors import BadInput, Coded, Error
 from counterfoil.model.state import Run
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StopKind
+from counterfoil.model.vocabulary import Disposition, Origin, RunStatus, StepCode, StopKind
 
 if TYPE_CHECKING:
     from counterfoil.capture.api.model_calls import ModelCalls
@@ -34,13 +34,15 @@ class Session:
     step_call, effect_call, tool_call = calls.StepCall, calls.EffectCall, calls.ToolCall
 
     def __init__(
-        self, home: SharedHome, run: Run, lease: Lease | None, turn: str | None, *, resumed: bool
+        self, home: SharedHome, run: Run, lease: Lease | None, turn: str | None, *, resumed: bool, waits: bool
     ) -> None:
         """With no lease the turn is over, and can only be replayed."""
         self.home, self.opened = home, home.opened
         self.run_id, self.name, self.turn = run.id, run.name or "", turn
         self.resumed, self.finished = resumed, lease is None
-        self.as_opened = run
+        self.as_opened, self.waits = run, waits
+        # The approvals that were asked for, and not waited for.
+        self.left_pending: set[str] = set()
         self.lock = threading.Lock()
         self.history = History(run, turn)
         self.root = Scope(self, ascii(turn))
@@ -152,6 +154,10 @@ class Session:
         )
 
     def _verdict(self, run: Run, failure: BaseException | None, raised: tuple[int, ...]) -> AttemptEnded:
+        is_parked = failure is None or getattr(failure, "code", None) == StepCode.APPROVAL_PENDING
+        if is_parked and any(not run.approvals[each].closed for each in self.left_pending):
+            reason = StopReason(StopKind.APPROVAL, StepCode.APPROVAL_PENDING, retryable=True)
+            return AttemptEnded(RunStatus.WAITING, Disposition.BLOCKED, reason, raised=raised)
         if failure is None or (isinstance(failure, SystemExit) and not failure.code):
             status = RunStatus.FAILED if self.statements.claims_failure else RunStatus.SUCCEEDED
             return unless_in_doubt(AttemptEnded(status, Disposition.DONE), run)

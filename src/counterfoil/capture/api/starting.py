@@ -8,21 +8,27 @@ from counterfoil.capture import enclosing
 from counterfoil.capture.api.process import this_process
 from counterfoil.capture.api.session import Session
 from counterfoil.capture.api.shared_home import SharedHome
+from counterfoil.capture.terms import inherits_from, resolve
 from counterfoil.gate.attempts import require_not_erased
 from counterfoil.gate.requests import StartRun
 from counterfoil.home import Home
 from counterfoil.journal.leases import FileLeases
+from counterfoil.model.accounts import checked_name
 from counterfoil.model.entries import AttemptStarted, RunStarted
 from counterfoil.model.errors import BadInput
 from counterfoil.model.money import parse_usd
+from counterfoil.model.policy import APPROVAL_TIMEOUT_MS
 from counterfoil.model.state import Run, Summary
 from counterfoil.model.vocabulary import PYTHON_AGENT, Disposition, Origin
 from counterfoil.records import queries
 from counterfoil.records.writing import OpenHome
+from counterfoil.settings import Settings, read_layers
 
 if TYPE_CHECKING:
     from counterfoil.capture.api.opening import Options
 
+# Where nothing waits, nothing is held up by giving a person a day.
+UNATTENDED_APPROVAL_TIMEOUT_MS = 24 * 3_600_000
 _KEY_PREFIX = f"{PYTHON_AGENT}:"
 
 
@@ -39,22 +45,54 @@ def open_session(options: "Options") -> Session:
                 raise BadInput(
                     f"A run's {what} is stored in the clear, and this one looks like a secret. Pick another."
                 )
+        layers, parent = (
+            read_layers(opened.home.path, Path.cwd(), _given(options, budget)),
+            enclosing.run_id(os.environ),
+        )
+        timeout_ms = APPROVAL_TIMEOUT_MS if options.wait else UNATTENDED_APPROVAL_TIMEOUT_MS
+        resumed = inherits_from(opened, _KEY_PREFIX + options.name, layers)
+        terms = resolve(
+            opened, layers, Path.cwd(), parent=parent, resumed=resumed, approval_timeout_ms=timeout_ms
+        )
         request = StartRun(
             RunStarted(
                 PYTHON_AGENT,
                 options.name,
-                enclosing.run_id(os.environ),
+                parent,
                 resume_key=_KEY_PREFIX + options.name,
             ),
-            AttemptStarted(budget, turn=options.turn),
+            AttemptStarted(layers.limit("budget"), turn=options.turn),
             grant=enclosing.grant(opened, Path(options.grant) if options.grant else None),
             behind_parent=enclosing.meters_model_calls(os.environ),
             origin=Origin.API,
         )
-        return _open(home, opened, request)
+        return _open(home, opened, terms.applied_to(request), options.wait)
 
 
-def _open(home: SharedHome, opened: OpenHome, request: StartRun) -> Session:
+def _given(options: "Options", budget: int | None) -> Settings:
+    def texts(name: str) -> tuple[str, ...]:
+        value = getattr(options, name) or ()
+        members = [value] if isinstance(value, str | os.PathLike) else value
+        if not isinstance(members, list | tuple) or not all(
+            isinstance(each, str | os.PathLike) for each in members
+        ):
+            raise BadInput(f"{name}= takes a string, or a list of strings.")
+        return tuple(map(os.fspath, members))
+
+    account = None if options.account is None else checked_name(str(options.account))
+    return Settings(
+        "open_run",
+        budget=budget,
+        account=account,
+        policy=texts("policy"),
+        deny=texts("deny"),
+        ask=texts("ask"),
+        allow=texts("allow"),
+        caps=texts("caps"),
+    )
+
+
+def _open(home: SharedHome, opened: OpenHome, request: StartRun, waits: bool) -> Session:
     turn = request.attempt.turn
     while True:
         with opened.store.read() as reader:
@@ -63,9 +101,9 @@ def _open(home: SharedHome, opened: OpenHome, request: StartRun) -> Session:
             lease, run = opened.attempts.resume(run_id, request, lambda run: not _has_finished(run, turn))
             require_not_erased(run)
             resumed = any(attempt.started.turn == turn for attempt in run.attempts[: -1 if lease else None])
-            return Session(home, run, lease, turn, resumed=resumed)
+            return Session(home, run, lease, turn, resumed=resumed, waits=waits)
         if (lease := opened.attempts.start_under_key(request, None)) is not None:
-            return Session(home, opened.journal.current(lease.run), lease, turn, resumed=False)
+            return Session(home, opened.journal.current(lease.run), lease, turn, resumed=False, waits=waits)
 
 
 def _has_finished(run: Run, turn: str | None) -> bool:

@@ -47,6 +47,7 @@ class Wiring(NamedTuple):
     routes: dict[str, Handler]
     gateway_variables: Mapping[str, str]
     scratch: Path
+    approval_timeout_ms: int
 
 
 class Driver:

@@ -23,7 +23,7 @@ from counterfoil.prices.listing import Listing
 
 COUNT_TIMEOUT_S = 20
 # Another process sends no signal when it raises the budget or settles a call, so a waiting call looks again.
-_LOOK_AGAIN_S = 1.0
+_LOOK_AGAIN_S = 0.1
 
 
 class ModelRequest(NamedTuple):

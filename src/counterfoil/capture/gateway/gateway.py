@@ -11,6 +11,7 @@ from counterfoil.capture.gateway import answers, routes
 from counterfoil.capture.gateway.admission import Admission, ModelRequest
 from counterfoil.capture.gateway.context import Context
 from counterfoil.capture.gateway.destinations import Destination, Provider
+from counterfoil.capture.gateway.held_keys import HeldKeys
 from counterfoil.capture.gateway.model_call import ModelCall
 from counterfoil.capture.gateway.passthrough import Passthrough
 from counterfoil.capture.listener import Exchange
@@ -26,8 +27,10 @@ _CREDENTIAL_HEADERS = ("x-api-key", "api-key", "authorization", "cookie", "x-goo
 class Gateway:
     """Its addresses are /gateway/TOKEN/MOUNT, where each mount stands for one destination."""
 
-    def __init__(self, context: Context, destinations: Mapping[str, Destination]) -> None:
-        self._context = context
+    def __init__(
+        self, context: Context, destinations: Mapping[str, Destination], held_keys: HeldKeys | None = None
+    ) -> None:
+        self._context, self._held_keys = context, held_keys
         self._passthrough = Passthrough(context)
         self.token = context.recorder.ambient.new_id()
         self._mounts = {variable.lower(): destination for variable, destination in destinations.items()}
@@ -48,6 +51,10 @@ class Gateway:
         ):
             return answers.error(403, "wrong_run", "This gateway serves only the agent of its own run.")
         self._learn_credentials(request.headers)
+        if self._held_keys is not None:
+            request = exchange.request = request.clone(
+                headers=self._held_keys.restored(request.headers, destination.provider)
+            )
         path = f"/{rest}"
         try:
             if destination.doubt is not None:

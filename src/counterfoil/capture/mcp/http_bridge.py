@@ -19,6 +19,7 @@ from counterfoil.capture.mcp import http_replies
 from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Ending, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE, LineWriter, read_lines
 from counterfoil.capture.mcp.mediator import Mediator, Routed, Ticket
+from counterfoil.capture.mcp.parked import unparked
 from counterfoil.formats.mcp import http, messages
 from counterfoil.jsonio import JsonObject, as_object, as_text
 
@@ -90,6 +91,13 @@ class HttpBridge:
             self._to_client.write(jsonio.dumps(messages.error(None, messages.INVALID_REQUEST, TOO_LARGE)))
             return
         routed = self._mediator.from_client(line)
+        if routed.parked is None:
+            await self._pass_on(routed)
+        else:
+            self._spawn(self._pass_on(routed))
+
+    async def _pass_on(self, routed: Routed) -> None:
+        routed = await unparked(routed)
         self._to_client.write(routed.answer)
         if routed.onward is None:
             return

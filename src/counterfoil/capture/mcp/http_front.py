@@ -15,6 +15,7 @@ from counterfoil.capture.mcp import http_replies
 from counterfoil.capture.mcp.ending import Ending, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE
 from counterfoil.capture.mcp.mediator import Mediator, Routed
+from counterfoil.capture.mcp.parked import unparked
 from counterfoil.formats.mcp import http, messages
 from counterfoil.model.errors import BadInput
 
@@ -65,11 +66,12 @@ class HttpFront:
             except (*TRANSPORT_ERRORS, web.RequestPayloadError) as cause:
                 too_large = isinstance(cause, http_replies.TooLarge)
                 return web.Response(status=413 if too_large else 400, text=TOO_LARGE if too_large else None)
-            if routed.onward is None:
+        try:
+            routed = await unparked(routed)
+            if request.method == "POST" and routed.onward is None:
                 return web.Response(
                     status=200 if routed.answer else 400, body=routed.answer, content_type=_JSON
                 )
-        try:
             return await self._relay(request, routed, channel)
         finally:
             for ticket in routed.tickets:

@@ -1,17 +1,30 @@
 """Stands between an MCP client and its server, whatever the transport: admits each call, and settles it."""
 
+import contextlib
+import functools
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from counterfoil import jsonio
+from counterfoil.capture import waiting
 from counterfoil.capture.mcp.catalogue import Catalogue
 from counterfoil.capture.mcp.membership import Membership
 from counterfoil.formats.mcp import messages
 from counterfoil.formats.mcp.messages import Call, RequestId
 from counterfoil.gate import effects
-from counterfoil.gate.requests import Admitted, CallAsk, Outcome, Refused, Replayed, StepRequest
+from counterfoil.gate.requests import (
+    Admitted,
+    CallAsk,
+    Lease,
+    Outcome,
+    Pending,
+    Refused,
+    Replayed,
+    StepRequest,
+)
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.content import Content, text_content
 from counterfoil.model.effects import HEARD
@@ -33,6 +46,8 @@ class Routed(NamedTuple):
     # The messages that go on, decoded, and the requests among them.
     members: tuple[JsonObject, ...] = ()
     tickets: tuple[Ticket, ...] = ()
+    # For a call that waits for approval: blocks until there is an answer, and says what then becomes of it.
+    parked: "Callable[[], Routed] | None" = None
 
 
 @dataclass
@@ -42,6 +57,7 @@ class _Open:
     is_effect: bool = False
     # The step is settled as unanswered, and only a late success can change that.
     given_up: bool = False
+    is_parked: bool = False
 
 
 class Mediator:
@@ -62,7 +78,7 @@ class Mediator:
     @property
     def awaits_replies(self) -> bool:
         with self._lock:
-            return any(not each.given_up for each in self._open.values())
+            return any(not (each.given_up or each.is_parked) for each in self._open.values())
 
     def is_open(self, ticket: Ticket) -> bool:
         return ticket in self._open
@@ -103,20 +119,20 @@ class Mediator:
     def give_up(self, ticket: Ticket, code: str, why: str, *, for_good: bool = True) -> bytes | None:
         """The reply is lost. Returns the answer for a client that is still waiting."""
         with self._lock:
-            if (waiting := self._open.get(ticket)) is None:
+            if (unanswered := self._open.get(ticket)) is None:
                 return None
-            told, waiting.given_up = waiting.given_up, True
-            if for_good or not waiting.is_effect:
+            told, unanswered.given_up = unanswered.given_up, True
+            if for_good or not unanswered.is_effect:
                 del self._open[ticket]
             if told:
                 return None
-            if waiting.step is not None:
-                status = StepStatus.IN_DOUBT if waiting.is_effect else StepStatus.INTERRUPTED
-                self._settle(waiting.step, Outcome(status=status, code=code, first_hand=True))
-            if waiting.is_effect and waiting.step is not None:
-                label = f"{waiting.step.run[:8]}:{waiting.step.step}"
+            if unanswered.step is not None:
+                status = StepStatus.IN_DOUBT if unanswered.is_effect else StepStatus.INTERRUPTED
+                self._settle(unanswered.step, Outcome(status=status, code=code, first_hand=True))
+            if unanswered.is_effect and unanswered.step is not None:
+                label = f"{unanswered.step.run[:8]}:{unanswered.step.step}"
                 why, code = f"{why} {effects.advice_on_doubt('This call', label)}", effects.IN_DOUBT
-            return jsonio.dumps(messages.refusal(waiting.request, code, why))
+            return jsonio.dumps(messages.refusal(unanswered.request, code, why))
 
     def give_up_all(self, code: str, why: str, *, for_good: bool = True) -> list[bytes]:
         with self._lock:
@@ -126,15 +142,15 @@ class Mediator:
     def never_sent(self, ticket: Ticket, why: str) -> bytes | None:
         """The server certainly did not act on the request. Returns the answer for the client."""
         with self._lock:
-            if (waiting := self._open.pop(ticket, None)) is None:
+            if (unanswered := self._open.pop(ticket, None)) is None:
                 return None
-            if waiting.step is not None:
+            if unanswered.step is not None:
                 contents = {"reason": text_content(why)}
                 outcome = Outcome(
                     status=StepStatus.ERROR, code=StepCode.NOT_SENT, first_hand=True, contents=contents
                 )
-                self._settle(waiting.step, outcome)
-            return jsonio.dumps(messages.refusal(waiting.request, StepCode.NOT_SENT, why))
+                self._settle(unanswered.step, outcome)
+            return jsonio.dumps(messages.refusal(unanswered.request, StepCode.NOT_SENT, why))
 
     def note_junk(self) -> None:
         with self._lock:
@@ -161,27 +177,60 @@ class Mediator:
             return f"{OPEN_REQUESTS_MAX} requests are open, which is the limit. Wait for some to end."
         return "The proxy is shutting down, so this was not sent." if requests and self._closed else None
 
-    def _admit(self, ticket: Ticket, request: JsonObject, raw: bytes, call: Call) -> Routed:
-        is_effect = not call.reads_resource and self.catalogue.is_effect(call.name)
+    def _admit(
+        self, ticket: Ticket, request: JsonObject, raw: bytes, call: Call, asked: StepRequest | None = None
+    ) -> Routed:
+        """`asked` is what was put to the gate before the call was parked."""
+        is_effect = (
+            asked.call.effect
+            if asked and asked.call
+            else not call.reads_resource and self.catalogue.is_effect(call.name)
+        )
         key_argument = self.catalogue.key_argument(call.name) if is_effect else None
         try:
             lease = self._membership.lease()
-            decision = self._gate.admit(lease, self._step_request(call, is_effect, key_argument))
+            step_request = asked or self._step_request(call, is_effect, key_argument)
+            decision = self._gate.admit(lease, step_request)
         except Error as failure:
             self._tell(str(failure))
             decision = Refused(
                 None, failure.code, f"This call was not sent, as it could not be recorded. {failure}"
+            )
+        if isinstance(decision, Pending):
+            waiting.announce(
+                self._membership.opened.journal.masker, lease, step_request, decision, self._tell
+            )
+            parked = self._open[ticket] = _Open(request, StepRef(lease.run, decision.step), is_parked=True)
+            again = functools.partial(self._admit, ticket, request, raw, call, step_request)
+            return Routed(
+                tickets=(ticket,),
+                parked=functools.partial(self._wait, ticket, parked, lease, decision, again),
             )
         if isinstance(decision, Refused):
             return _answered(messages.refusal(request, decision.code, decision.message))
         if isinstance(decision, Replayed):
             return _answered(self._replayed(request, call, decision))
         assert isinstance(decision, Admitted)
+        for warning in decision.warnings:
+            self._tell(warning)
         if key_argument is not None and decision.key is not None and _key_in(call, key_argument) is None:
             request = messages.with_argument(request, key_argument, decision.key)
             raw = jsonio.dumps(request)
         self._open[ticket] = _Open(request, StepRef(lease.run, decision.step), is_effect)
         return Routed(raw, None, (request,), (ticket,))
+
+    def _wait(
+        self, ticket: Ticket, parked: _Open, lease: Lease, pending: Pending, again: Callable[[], Routed]
+    ) -> Routed:
+        with contextlib.suppress(Error):
+            while self._open.get(ticket) is parked and not self._gate.is_answered(lease, pending):
+                time.sleep(waiting.LOOK_AGAIN_S)
+        with self._lock:
+            if self._open.get(ticket) is not parked or self._closed:
+                return Routed()
+            del self._open[ticket]
+            routed = again()
+        return routed.parked() if routed.parked else routed
 
     def _step_request(self, call: Call, is_effect: bool, key_argument: str | None) -> StepRequest:
         membership = self._membership
@@ -229,22 +278,22 @@ class Mediator:
             self.give_up((channel, request_id), "client_cancelled", "", for_good=False)
 
     def _take_reply(self, ticket: Ticket, reply: JsonObject, resumed: bool) -> None:
-        if (waiting := self._open.pop(ticket, None)) is None:
+        if (answered := self._open.pop(ticket, None)) is None:
             return
-        if waiting.request.get("method") == messages.TOOL_LIST:
+        if answered.request.get("method") == messages.TOOL_LIST:
             self.catalogue.learn(messages.listed_tools(reply))
-        if waiting.step is None:
+        if answered.step is None:
             return
-        status, code = _verdict(reply, waiting.is_effect)
+        status, code = _verdict(reply, answered.is_effect)
         # A server answers a cancellation with an error, whatever the call had done by then.
-        if waiting.given_up and not resumed and status != StepStatus.OK:
+        if answered.given_up and not resumed and status != StepStatus.OK:
             return
-        output = Content(jsonio.dumps(reply.get("error") or reply.get("result")), needed=waiting.is_effect)
-        facts = {HEARD: True} if waiting.given_up and resumed else {}
+        output = Content(jsonio.dumps(reply.get("error") or reply.get("result")), needed=answered.is_effect)
+        facts = {HEARD: True} if answered.given_up and resumed else {}
         outcome = Outcome(
             status=status, code=code, first_hand=True, facts=dict(facts), contents={"output": output}
         )
-        self._settle(waiting.step, outcome)
+        self._settle(answered.step, outcome)
 
     def _settle(self, sent: StepRef, outcome: Outcome) -> None:
         self._record(lambda: self._gate.settle(sent.run, sent.step, outcome))

@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 
 from counterfoil import jsonio
 from counterfoil.capture import enclosing
+from counterfoil.capture.terms import resolve
 from counterfoil.gate.attempts import unless_in_doubt
 from counterfoil.gate.requests import Lease, StartRun
+from counterfoil.gate.terms import read_policy
 from counterfoil.model.content import Content
 from counterfoil.model.entries import AttemptEnded, AttemptStarted, RunStarted
 from counterfoil.model.errors import CannotResume, CannotSupervise, RunBusy, RunNotFound
@@ -19,6 +21,7 @@ from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import PROXY_AGENT, UNNAMED_PROXY_KEY, Origin
 from counterfoil.records import queries, witnessing
 from counterfoil.records.writing import OpenHome
+from counterfoil.settings import Settings, read_layers
 
 # The proxy of a client that has just died is still waiting for its server's last replies.
 PREDECESSOR_WAIT_S = 10.0
@@ -34,6 +37,7 @@ class Identity(NamedTuple):
     server: str | None = None
     grant: Path | None = None
     keep_open: bool = False
+    given: Settings = Settings()
 
     @property
     def label(self) -> str:
@@ -58,7 +62,11 @@ class Membership:
         self._lease: Lease | None = None
         self._owns_attempt = self._is_supervised = False
         self._grant = enclosing.grant(opened, identity.grant)
-        if not self._join_enclosing() and identity.run is not None:
+        if self._join_enclosing():
+            return
+        layers = read_layers(opened.home.path, Path.cwd(), identity.given)
+        self._terms = resolve(opened, layers, Path.cwd(), parent=enclosing.run_id(os.environ), protected=True)
+        if identity.run is not None:
             self._lease = self._open_named(identity.run)
 
     @property
@@ -105,9 +113,13 @@ class Membership:
         if not run.attempts or (self.identity.run is not None and not run.attempts[-1].started.hooks):
             return False
         held = run.authority.presented.tokens if run.authority else None
-        if self.identity.grant is not None and self._grant is not None and tuple(self._grant.tokens) != held:
+        other_grant = (
+            self.identity.grant is not None and self._grant is not None and tuple(self._grant.tokens) != held
+        )
+        if other_grant or self.identity.given != Settings():
             raise CannotSupervise(
-                "This proxy is part of a supervised run, and acts under that run's grant. Drop --grant."
+                "This proxy is part of a supervised run, and is held to that run's grant, rules and limits. "
+                "Give yours to `counterfoil run`, or put the rules in counterfoil.toml."
             )
         self._lease, self._is_supervised = self._join(run), True
         return True
@@ -168,7 +180,9 @@ class Membership:
                     lease, _ = self.opened.attempts.resume(summary.id, request, _has_open_question)
                 except RunBusy:
                     # The session that has the doubt is still going on, so this one is its guest until it ends.
-                    return self._join(self.opened.journal.current(summary.id))
+                    host = self.opened.journal.current(summary.id)
+                    if read_policy(self.opened.journal, host) == self._terms.policy:
+                        return self._join(host)
                 except CannotResume:
                     continue
         lease = lease or self.opened.attempts.start(self._request(name, key))
@@ -177,13 +191,14 @@ class Membership:
 
     def _request(self, name: str | None, key: str, attempt: AttemptStarted | None = None) -> StartRun:
         command = Content(jsonio.dumps({"argv": self.identity.command, "folder": str(Path.cwd())}))
-        return StartRun(
+        request = StartRun(
             RunStarted(PROXY_AGENT, name, enclosing.run_id(os.environ), resume_key=key),
             attempt or AttemptStarted(),
             {"command": command},
             self._grant,
             origin=Origin.PROXY,
         )
+        return self._terms.applied_to(request)
 
 
 def _has_open_question(run: Run) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from counterfoil import jsonio
 from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Ending, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE, LineWriter, read_lines
-from counterfoil.capture.mcp.mediator import Mediator
+from counterfoil.capture.mcp.mediator import Mediator, Routed
 from counterfoil.capture.process import tree
 from counterfoil.capture.process.agent_process import CannotStart, shell_code
 from counterfoil.formats.mcp import messages
@@ -103,12 +103,18 @@ class StdioRelay:
                 self._to_client.write(jsonio.dumps(messages.error(None, messages.INVALID_REQUEST, TOO_LARGE)))
                 continue
             routed = self._mediator.from_client(line)
-            self._to_client.write(routed.answer)
-            if not self._to_server.write(routed.onward):
-                for ticket in routed.tickets:
-                    self._to_client.write(
-                        self._mediator.never_sent(ticket, "The server has gone, so this was not sent.")
-                    )
+            if (parked := routed.parked) is None:
+                self._pass_on(routed)
+            else:
+                threading.Thread(target=lambda parked=parked: self._pass_on(parked()), daemon=True).start()
+
+    def _pass_on(self, routed: Routed) -> None:
+        self._to_client.write(routed.answer)
+        if not self._to_server.write(routed.onward):
+            for ticket in routed.tickets:
+                self._to_client.write(
+                    self._mediator.never_sent(ticket, "The server has gone, so this was not sent.")
+                )
 
     def _relay_server(self) -> None:
         for line in read_lines(self._server_output.fileno()):

@@ -46,7 +46,7 @@ def own_module(name: str, *arguments: str) -> list[str]:
 
 
 class AgentProcess:
-    def __init__(self, marker: str) -> None:
+    def __init__(self, marker: str, environment: Mapping[str, str]) -> None:
         """Starts the watchdog, so that it is ready by the time that the agent is."""
         self._marker = marker
         self._channel, theirs = socket.socketpair()
@@ -55,6 +55,7 @@ class AgentProcess:
             # In a group of its own, so that a signal to the whole job cannot take it too.
             self._watchdog = subprocess.Popen(
                 own_module("counterfoil.capture.process.watchdog", str(theirs.fileno())),
+                env=environment,
                 close_fds=False,
                 process_group=0,
             )

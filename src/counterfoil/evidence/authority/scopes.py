@@ -120,7 +120,7 @@ def limits_passed(
         for limit in argument_limits_of(grant):
             if not covers(limit.operation, tool):
                 continue
-            value, wanted = _value_at(values, limit.argument), constraints.describe(limit.constraint)
+            value, wanted = value_at(values, limit.argument), constraints.describe(limit.constraint)
             if value is _ABSENT and complete:
                 yield f"{limit.argument} must be given, and be {wanted}"
             elif value is not _ABSENT and not constraints.is_met(limit.constraint, value):
@@ -157,7 +157,7 @@ def _above_ceiling(ceiling: Ceiling, values: JsonObject, complete: bool) -> Iter
             yield f"the amount {amount} is above {limit}"
 
 
-def _value_at(values: JsonObject, path: str) -> Any:
+def value_at(values: JsonObject, path: str) -> Any:
     if path in values and "." not in path:
         return values[path]
     value: Any = values

@@ -66,7 +66,7 @@ class BundleReader:
         self.frame = Frame(self.header.run, first, self.header.keys, report, witnesses)
         self._report, self._sinks = report, sinks
         self._sound: dict[str, bool] = {}
-        self._last_login: tuple[str, Login | None] = ("", None)
+        self._logins: dict[str, Login | None] = {}
         self._checker = RunChecker(self.header.run, self.frame.keys, self, report)
         self._hashes: dict[int, str] = {}
         self._anchored = -1
@@ -135,7 +135,7 @@ class BundleReader:
         return self._sound.get(digest)
 
     def login(self, digest: str) -> Login | None:
-        return self._last_login[1] if self._last_login[0] == digest else None
+        return self._logins.get(digest)
 
     def _read_payload(self, line: PayloadLine) -> None:
         content = line.text.encode() if line.text is not None else line.base64 or b""
@@ -143,7 +143,7 @@ class BundleReader:
         if self._sound[line.digest]:
             self._sinks.payload(line.digest, content)
             if logins.FORMAT.encode() in content[:64]:
-                self._last_login = line.digest, logins.read_login(content)
+                self._logins[line.digest] = logins.read_login(content)
 
     def _read_damaged(self, line: NumberedLine) -> None:
         if line.text.startswith(b'{"kind":"entry"'):

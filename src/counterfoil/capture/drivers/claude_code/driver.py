@@ -142,11 +142,15 @@ class ClaudeCodeDriver(Driver):
         unanswered = (
             refusals.BY_HOOK if self._settings.defines_hook("PermissionRequest") else refusals.NOT_APPROVED
         )
-        hooks = self._hooks = Hooks(wiring.recorder, wiring.trail, unanswered)
+        hooks = self._hooks = Hooks(wiring.recorder, wiring.trail, unanswered, self.interactive)
         wiring.routes[_HOOK_ROUTE] = hooks.serve
         if self.interactive:
             self._watching = asyncio.create_task(hooks.watch_transcripts())
         self._proof_of_life = wiring.scratch / "session-started"
         return HookEndpoint(
-            f"{wiring.address}/{_HOOK_ROUTE}", hooks.token, hooks.handlers, self._proof_of_life
+            f"{wiring.address}/{_HOOK_ROUTE}",
+            hooks.token,
+            hooks.handlers,
+            self._proof_of_life,
+            wiring.approval_timeout_ms,
         )

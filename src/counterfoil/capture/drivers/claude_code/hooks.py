@@ -10,8 +10,8 @@ from counterfoil import jsonio
 from counterfoil.capture.drivers.claude_code.refusals import Verdict
 from counterfoil.capture.drivers.claude_code.run_settings import TOKEN_HEADER
 from counterfoil.capture.drivers.claude_code.subagents import Subagents
-from counterfoil.capture.drivers.claude_code.tool_calls import ToolCalls, denial
-from counterfoil.capture.listener import Exchange
+from counterfoil.capture.drivers.claude_code.tool_calls import Parked, ToolCalls, denial
+from counterfoil.capture.listener import Exchange, HungUp
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.gate.requests import Outcome, StepRequest
@@ -26,17 +26,17 @@ _DONE = Outcome(status=StepStatus.OK)
 
 
 class Hooks:
-    def __init__(self, recorder: Recorder, trail: ToolTrail, unanswered: Verdict) -> None:
+    def __init__(self, recorder: Recorder, trail: ToolTrail, unanswered: Verdict, has_prompt: bool) -> None:
         self.token = recorder.ambient.new_id()
         self.subagents = Subagents(recorder)
         self._recorder = recorder
-        self._tools = ToolCalls(recorder, trail, self.subagents, unanswered)
+        self._tools = ToolCalls(recorder, trail, self.subagents, unanswered, has_prompt)
         # One event at a time, so that each sees the steps of those before it.
         self._turn = asyncio.Lock()
         self._session = ""
         self._mode = ""
         self._compactions: dict[str, int] = {}
-        self.handlers: dict[str, Callable[[JsonObject], Awaitable[JsonObject | None]]] = {
+        self.handlers: dict[str, Callable[[JsonObject], Awaitable[JsonObject | Parked | None]]] = {
             "PreToolUse": self._tools.before,
             "PermissionRequest": self._tools.approval_asked,
             "PermissionDenied": self._tools.denied_by_auto_mode,
@@ -66,6 +66,8 @@ class Hooks:
         name = as_text(event.get("hook_event_name"))
         try:
             answer = await self._handle(name, event)
+            while isinstance(answer, Parked):
+                answer = await self._after_answer(exchange, event, answer)
         except Error as failure:
             if name != "PreToolUse":
                 raise
@@ -89,13 +91,26 @@ class Hooks:
                 "Claude Code never started Counterfoil's hooks, so no tool call was gated."
             )
 
-    async def _handle(self, name: str, event: JsonObject) -> JsonObject | None:
+    async def _handle(self, name: str, event: JsonObject) -> JsonObject | Parked | None:
         if (handler := self.handlers.get(name)) is None:
             return None
         async with self._turn:
             if not event.get("agent_id"):
                 await self._follow_session(event)
             return await handler(event)
+
+    async def _after_answer(
+        self, exchange: Exchange, event: JsonObject, parked: Parked
+    ) -> JsonObject | Parked | None:
+        """The wait is out of turn, so that the agent's other calls go on."""
+        try:
+            async with exchange.while_connected():
+                await self._recorder.wait_for_answer(*parked)
+        except HungUp:
+            self._tools.withdrawn(event)
+            raise
+        async with self._turn:
+            return await self._tools.admit(event, parked.request)
 
     async def _follow_session(self, event: JsonObject) -> None:
         """No event announces a change of mode, or reaches us at a session's start; later events show both."""

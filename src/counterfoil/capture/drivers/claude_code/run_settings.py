@@ -10,6 +10,8 @@ from counterfoil.jsonio import JsonObject, as_object, as_objects
 
 TOKEN_HEADER = "x-counterfoil-token"
 _HOOK_TIMEOUT_S = 600
+# A longer timer overflows in JavaScript, and fires at once.
+_TIMER_S_MAX = 2_000_000
 # These come before an action, so the action must not happen if we cannot be reached.
 _BLOCKING_EVENTS = ("PreToolUse", "UserPromptSubmit")
 
@@ -21,6 +23,8 @@ class HookEndpoint(NamedTuple):
     events: Iterable[str]
     # Made by a SessionStart hook, as proof that the client took these settings.
     proof_of_life: Path
+    # Our refusal of an unanswered call must come before the client gives up on the hook.
+    approval_timeout_ms: int
 
 
 def run_settings(
@@ -34,10 +38,11 @@ def run_settings(
     ours: JsonObject = {
         "SessionStart": {"type": "command", "command": f": > {shlex.quote(str(endpoint.proof_of_life))}"}
     }
+    timeout_s = min(_HOOK_TIMEOUT_S + endpoint.approval_timeout_ms // 1000, _TIMER_S_MAX)
     for event in endpoint.events:
         ours[event] = {"type": "http", "url": endpoint.url, "headers": {TOKEN_HEADER: endpoint.token}}
         if event in _BLOCKING_EVENTS:
-            ours[event] |= {"timeout": _HOOK_TIMEOUT_S, "onFailure": "block"}
+            ours[event] |= {"timeout": timeout_s, "onFailure": "block"}
     theirs = as_object(given.get("hooks"))
     hooks = theirs | {
         event: [*as_objects(theirs.get(event)), {"hooks": [hook]}] for event, hook in ours.items()

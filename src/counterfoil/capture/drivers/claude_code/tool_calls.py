@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from counterfoil import jsonio
 from counterfoil.capture.drivers.claude_code import refusals
@@ -13,7 +15,7 @@ from counterfoil.capture.drivers.claude_code.subagents import DISPATCH_TOOLS, Su
 from counterfoil.capture.drivers.claude_code.transcript import TranscriptTail
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.tool_trail import ToolTrail
-from counterfoil.gate.requests import Admitted, Outcome, Refused, StepRequest
+from counterfoil.gate.requests import Admitted, Outcome, Pending, Refused, StepRequest
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 from counterfoil.model.content import Content, Contents, text_content
 from counterfoil.model.vocabulary import Kind, NoteCode, Origin, StepStatus
@@ -33,9 +35,19 @@ class _OpenCall:
     approval_asked: bool = False
 
 
+class Parked(NamedTuple):
+    request: StepRequest
+    pending: Pending
+
+
 class ToolCalls:
     def __init__(
-        self, recorder: Recorder, trail: ToolTrail, subagents: Subagents, unanswered: Verdict
+        self,
+        recorder: Recorder,
+        trail: ToolTrail,
+        subagents: Subagents,
+        unanswered: Verdict,
+        has_prompt: bool,
     ) -> None:
         """`unanswered` is who refused a call that needed approval, where the wording does not say."""
         self._recorder, self._trail, self._subagents, self._unanswered = (
@@ -44,14 +56,19 @@ class ToolCalls:
             subagents,
             unanswered,
         )
-        self._plans = Plans()
+        self._has_prompt, self._plans = has_prompt, Plans()
         self._open: dict[str, _OpenCall] = {}
         # Calls that have ended, until the batch that lists them again.
         self._ended: set[str] = set()
 
-    async def before(self, event: JsonObject) -> JsonObject | None:
+    async def before(self, event: JsonObject) -> JsonObject | Parked | None:
         """We never answer `allow`: that would grant what the user's settings do not."""
-        decision = await self._recorder.admit(self._request(event, event))
+        asking = {"folder": as_text(event.get("cwd")) or None, "can_prompt": self._can_prompt(event)}
+        return await self.admit(event, replace(self._request(event, event), **asking))
+
+    async def admit(self, event: JsonObject, request: StepRequest) -> JsonObject | Parked | None:
+        if isinstance(decision := await self._recorder.admit(request), Pending):
+            return Parked(request, decision)
         call_id, tool = as_text(event.get("tool_use_id")), as_text(event.get("tool_name"))
         if not isinstance(decision, Admitted):
             self._ended.add(call_id)
@@ -61,7 +78,17 @@ class ToolCalls:
         )
         if tool in DISPATCH_TOOLS:
             self._subagents.dispatching(decision.step, event.get("tool_input"))
-        return None
+        if decision.prompt is None:
+            return None
+        self._open[call_id].approval_asked = True
+        return _permission("ask", f"This call needs your approval {decision.prompt}")
+
+    def withdrawn(self, event: JsonObject) -> None:
+        self._ended.add(as_text(event.get("tool_use_id")))
+
+    def _can_prompt(self, event: JsonObject) -> bool:
+        # In its other modes the client may answer a question without the person.
+        return self._has_prompt and event.get("permission_mode") in ("default", "acceptEdits", "plan")
 
     async def approval_asked(self, event: JsonObject) -> None:
         # This event names no call, so it is matched by content.
@@ -185,7 +212,11 @@ class ToolCalls:
 
 
 def denial(reason: str) -> JsonObject:
-    answer = {"permissionDecision": "deny", "permissionDecisionReason": f"Counterfoil: {reason}"}
+    return _permission("deny", reason)
+
+
+def _permission(decision: str, reason: str) -> JsonObject:
+    answer = {"permissionDecision": decision, "permissionDecisionReason": f"Counterfoil: {reason}"}
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse"} | answer}
 
 

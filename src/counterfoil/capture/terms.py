@@ -1,0 +1,160 @@
+"""Works out what a run is held to, from the user's settings, the project's, what was asked, and any run around it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from counterfoil import web_client
+from counterfoil.gate.policy import files, rules
+from counterfoil.gate.requests import StartRun
+from counterfoil.gate.terms import read_policy
+from counterfoil.model import accounts
+from counterfoil.model.content import Content
+from counterfoil.model.entries import RunLimits, encode
+from counterfoil.model.errors import BadInput, RunNotFound
+from counterfoil.model.policy import APPROVAL_TIMEOUT_MS, FORMAT, Policy, RiskRule, Source
+from counterfoil.model.state import Run
+from counterfoil.records.writing import OpenHome, acting_user
+from counterfoil.settings import Layers, Settings
+
+
+class Terms(NamedTuple):
+    """Whatever is None stays as the run's last attempt had it."""
+
+    policy: Policy | None
+    account: str | None
+    limits: RunLimits
+    # How many levels of the account an enclosing run is charged to as well.
+    shared_with_parent: int = 0
+
+    def applied_to(self, request: StartRun) -> StartRun:
+        attempt = replace(
+            request.attempt,
+            account=self.account,
+            levels_above=self.shared_with_parent if request.behind_parent else 0,
+            limits=None if self.limits == RunLimits() else self.limits,
+        )
+        policy = {"policy": Content(encode(self.policy), needed=True)} if self.policy else {}
+        return replace(request, attempt=attempt, attempt_contents=request.attempt_contents | policy)
+
+
+def resolve(
+    opened: OpenHome,
+    layers: Layers,
+    folder: Path,
+    *,
+    parent: str | None = None,
+    resumed: str | None = None,
+    protected: bool = False,
+    approval_timeout_ms: int = APPROVAL_TIMEOUT_MS,
+) -> Terms:
+    """A run has all the rules of its `parent`, and a `resumed` one all that it had."""
+    above, before = _run(opened, parent), _run(opened, resumed)
+    policy = own_policy(layers, folder, approval_timeout_ms)
+    if protected and layers.user.protect and layers.given.protect:
+        named = [Path(each) for layer in layers for each in layer.policy if each not in files.PRESETS]
+        policy = replace(
+            policy, sources=(*policy.sources, rules.protection(opened.home.path, named, policy.folder))
+        )
+    for run in (before, above):
+        if (
+            run is not None
+            and not run.erasures
+            and (inherited := read_policy(opened.journal, run)) is not None
+        ):
+            policy = _joined(inherited, policy, layers, run.id if run is above else None)
+    if policy.webhook is not None:
+        opened.journal.masker.learn(policy.webhook, "webhook")
+    account = (
+        layers.given.account or (above and above.account) or (before and before.account) or layers.account
+    )
+    if account is not None:
+        _require_limits(opened, account)
+    shared = set(accounts.levels(account)).intersection(accounts.levels(above.account if above else None))
+    limits = RunLimits(*(layers.limit(name) for name in ("max_tokens", "max_tool_calls", "max_repeats")))
+    return Terms(policy if policy.sources or policy.caps else None, account, limits, len(shared))
+
+
+def inherits_from(opened: OpenHome, resume_key: str, layers: Layers) -> str | None:
+    """The run whose rules stay in force if this key is opened with none of its own."""
+    if layers.given.has_rules:
+        return None
+    with opened.store.read() as reader:
+        return reader.newest_under(resume_key)
+
+
+def own_policy(layers: Layers, folder: Path, approval_timeout_ms: int = APPROVAL_TIMEOUT_MS) -> Policy:
+    """Raises BadInput, which names the layer and the place."""
+    real_folder = os.path.realpath(folder)
+    if webhook := layers.given.webhook or layers.user.webhook:
+        try:
+            web_client.require_address(webhook, secure=True)
+        except BadInput:
+            # Its address is often its secret.
+            raise BadInput(
+                "The webhook must be an https:// address, or an http:// one on this machine. Correct it."
+            ) from None
+    caps = []
+    for layer in layers:
+        try:
+            caps += [rules.parse_cap(each) for each in layer.caps]
+        except BadInput as problem:
+            raise BadInput(f"{layer.origin}: {problem}") from None
+    return Policy(
+        format=FORMAT,
+        folder=real_folder,
+        sources=tuple(source for layer in layers for source in _sources(layer, real_folder)),
+        caps=tuple(caps),
+        risks=tuple(
+            RiskRule(*each, only_raises=layer is layers.project) for layer in layers for each in layer.risk
+        ),
+        approval_timeout_ms=layers.limit("approval_timeout") or approval_timeout_ms,
+        webhook=webhook,
+        user=acting_user(),
+    )
+
+
+def _sources(layer: Settings, run_folder: str) -> Iterator[Source]:
+    folder = run_folder if layer.folder is None else os.path.realpath(layer.folder)
+    if layer.deny or layer.ask or layer.allow:
+        yield rules.source_of(layer.origin, folder, layer.deny, layer.ask, layer.allow)
+    for named in layer.policy:
+        from counterfoil.gate.policy import cedar
+
+        source = files.read_source(named, folder)
+        cedar.parse(named, source.cedar)
+        yield source
+
+
+def _joined(inherited: Policy, own: Policy, layers: Layers, parent: str | None) -> Policy:
+    caps = [replace(cap, run=cap.run or parent) if cap.per == "run" else cap for cap in inherited.caps]
+    raising = (replace(rule, only_raises=True) for rule in own.risks if rule not in inherited.risks)
+    return replace(
+        inherited,
+        folder=own.folder,
+        sources=tuple(dict.fromkeys((*inherited.sources, *own.sources))),
+        caps=tuple(dict.fromkeys((*caps, *own.caps))),
+        risks=tuple(dict.fromkeys((*inherited.risks, *raising))),
+        approval_timeout_ms=layers.given.approval_timeout or inherited.approval_timeout_ms,
+        webhook=layers.given.webhook or inherited.webhook or own.webhook,
+    )
+
+
+def _run(opened: OpenHome, run_id: str | None) -> Run | None:
+    with contextlib.suppress(RunNotFound):
+        return opened.journal.current(run_id) if run_id else None
+    return None
+
+
+def _require_limits(opened: OpenHome, account: str) -> None:
+    """A misspelt account would otherwise be one with no limit."""
+    with opened.store.read() as reader:
+        if not reader.account_limits(accounts.levels(accounts.checked_name(account))):
+            raise BadInput(
+                f"Neither the account {account} nor one above it has a budget. Check its name with "
+                f"`counterfoil budget`, or run `counterfoil budget set {account} USD --per month`."
+            )

@@ -1,0 +1,130 @@
+"""The one evaluator. A call must pass every source in each of its parts, and the strictest answer stands."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cedarpy
+
+from counterfoil import jsonio
+from counterfoil.gate.policy import cedar
+from counterfoil.gate.policy.cedar import Parsed
+from counterfoil.gate.policy.facts import ATTRIBUTES, OF_CALL, Facts, ToolCall
+from counterfoil.jsonio import JsonObject
+from counterfoil.model.entries import Ruling
+from counterfoil.model.policy import Policy, Source, Verdict
+
+PARTS_MAX = 20_000
+# Each part is sent to Cedar with the whole call.
+_CONTEXT_BYTES_MAX = 256 * 2**20
+_STRICTNESS = (Verdict.ALLOW, Verdict.ASK, Verdict.DENY)
+
+
+class Judgement(NamedTuple):
+    ruling: Ruling
+    # Why, as a sentence for the agent or the approver.
+    why: str
+
+
+class _Answer(NamedTuple):
+    verdict: Verdict
+    rule: str
+    why: str = ""
+
+
+_NO_RULES = _Answer(Verdict.ALLOW, "no rule against it")
+
+
+class Evaluator:
+    def __init__(self, policy: Policy) -> None:
+        """Raises BadPolicy."""
+        self.policy, self._digest = policy, policy.digest()
+        self._sources = [(source, cedar.parse(source.name, source.cedar)) for source in policy.sources]
+
+    def judge(self, call: ToolCall) -> Judgement:
+        facts, strictest = Facts(call, self.policy.risks), _NO_RULES
+        for answer in (
+            each for source, parsed in self._sources for each in _answers(source, parsed, call, facts)
+        ):
+            if (
+                _STRICTNESS.index(answer.verdict) > _STRICTNESS.index(strictest.verdict)
+                or strictest.rule == _NO_RULES.rule
+            ):
+                strictest = answer
+            if strictest.verdict == Verdict.DENY:
+                break
+        return Judgement(
+            Ruling(strictest.verdict, self._digest, strictest.rule[:200], facts.risk), strictest.why
+        )
+
+
+def _answers(source: Source, parsed: Parsed, call: ToolCall, facts: Facts) -> Iterator[_Answer]:
+    wanted, unreadable = parsed.attributes, False
+    shared = facts.of_call(wanted)
+    varying = [name for name in wanted if name not in OF_CALL]
+    parts: dict[bytes, JsonObject] = {}
+    for count, part in enumerate(facts.parts(wanted, source.folder)):
+        unreadable |= part.get("unreadable", False)
+        seen = {name: part.get(name, ATTRIBUTES[name]) for name in varying}
+        parts[jsonio.dumps(seen)] = seen
+        if count >= PARTS_MAX:
+            break
+    if count >= PARTS_MAX or (len(parts) > 1 and len(parts) * len(jsonio.dumps(shared)) > _CONTEXT_BYTES_MAX):
+        yield _Answer(Verdict.DENY, "too large", "It has too many commands and paths to judge. Split it up.")
+        return
+    scope = {
+        "principal": {"type": "Agent", "id": _encodable(call.subagent or "main")},
+        "action": {"type": "Action", "id": cedar.ACTION},
+        "resource": {"type": "Tool", "id": _encodable(call.names[1])},
+    }
+    requests = [scope | {"context": _context_text(shared | part)} for part in parts.values()]
+    results = cedarpy.is_authorized_batch(requests, parsed.policies, _no_entities())
+    hidden = (
+        f"The command {facts.script.unreadable}, so it cannot be checked. Write it out plainly."
+        if unreadable
+        else ""
+    )
+    for part, result in zip(parts.values(), results, strict=True):
+        answer = _answer(source, parsed, result)
+        yield (
+            answer._replace(why=hidden)
+            if part.get("unreadable") and answer.verdict != Verdict.ALLOW
+            else answer
+        )
+    if unreadable and not source.generated and "unreadable" not in wanted:
+        yield _Answer(Verdict.DENY, f"{source.name}: unreadable command", hidden)
+
+
+def _answer(source: Source, parsed: Parsed, result: cedarpy.AuthzResult) -> _Answer:
+    # Cedar skips a rule that fails, which would let through what a forbid was written to stop.
+    if (errors := result.diagnostics.errors) or result.decision == cedarpy.Decision.NoDecision:
+        error = errors[0] if errors else "no decision"
+        failed = re.match(r"error while evaluating policy `(\w+)`: ", error)
+        rule = parsed.rules[failed[1]].name if failed else source.name
+        return _Answer(
+            Verdict.DENY,
+            rule,
+            f"That rule could not be applied to it ({error[failed.end() if failed else 0 :][:200]}).",
+        )
+    rules = sorted(
+        (parsed.rules[each] for each in result.diagnostics.reasons), key=lambda rule: (rule.asks, rule.line)
+    )
+    if not rules:
+        return _Answer(Verdict.DENY, f"{source.name}: no rule allows it")
+    verdict = Verdict.ALLOW if result.allowed else Verdict.ASK if rules[0].asks else Verdict.DENY
+    return _Answer(verdict, rules[0].name, rules[0].reason or "")
+
+
+def _context_text(context: JsonObject) -> str:
+    return _encodable(json.dumps(context, ensure_ascii=False))
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+@functools.cache
+def _no_entities() -> cedarpy.Entities:
+    return cedarpy.Entities.from_json_str("[]")

@@ -1,0 +1,277 @@
+"""A tool call as a policy sees it. It is judged once for each command in it, and for each path that it names."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from counterfoil import jsonio, paths
+from counterfoil.gate.policy.rules import as_hooks_spell
+from counterfoil.jsonio import JsonObject
+from counterfoil.model.policy import RISKS, RiskRule
+from counterfoil.shell import launchers
+from counterfoil.shell.commands import Command, Script, read_script
+from counterfoil.shell.words import Word
+
+# Every attribute of `context`, with its value where a call has no such thing.
+OF_CALL: JsonObject = {
+    **dict.fromkeys(("tool", "server", "full_name", "risk", "subagent", "script", "host"), ""),
+    "args": {},
+    "grant": {},
+    "shell": False,
+}
+OF_COMMAND: JsonObject = {
+    "program": "",
+    "command": "",
+    "typed": "",
+    "words": [],
+    "plain": False,
+    "unreadable": False,
+}
+OF_PATH: JsonObject = {"path": "", "target": "", "access": "", "in_project": True, "value": ""}
+ATTRIBUTES = OF_CALL | OF_COMMAND | OF_PATH
+
+_READERS = ("Read", "Grep", "Glob", "LS", "NotebookRead", "ListMcpResourcesTool", "ReadMcpResourceTool")
+_BOOKKEEPING = (
+    *("Agent", "Task", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskUpdate", "TodoWrite"),
+    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "ToolSearch"),
+)
+# These only read, unless the shell redirects their output.
+_READING_PROGRAMS = (
+    "cat",
+    "head",
+    "tail",
+    "grep",
+    "ls",
+    "wc",
+    "stat",
+    "diff",
+    "cmp",
+    "du",
+    "cd",
+    "echo",
+    "test",
+)
+_SHELL_ARGUMENTS = ("command", "cmd")
+_PATH_ARGUMENT = re.compile(
+    r"(?:^|_)(?:paths?|files?|file_?name|dir|directory|folder|cwd|source|destination)$|Paths?$"
+)
+_TELLING_ARGUMENTS = ("url", "uri", "query", "subagent_type", "skill")
+_HARMLESS_PATHS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+_FOLDERS_MAX = 8
+_NESTING_MAX = 32
+_DECIMAL_MAX = 9 * 10**14
+_CEDAR_ESCAPES = ("__entity", "__extn", "__expr")
+
+
+class ToolCall(NamedTuple):
+    """`name` is as its path spells it. `folder` is where its relative paths start."""
+
+    name: str
+    arguments: Any
+    folder: str
+    server: str = ""
+    subagent: str = ""
+    # Whether it is known to change nothing, as by its server's word.
+    read_only: bool = False
+    grant: JsonObject = {}
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Its server's name, and its own."""
+        hooked = re.fullmatch(r"mcp__(.+?)__(.+)", self.name)
+        return (hooked[1], hooked[2]) if hooked else (self.server, self.name)
+
+    def is_called(self, glob: str) -> bool:
+        server, tool = self.names
+        spellings = (tool, as_hooks_spell(f"mcp__{server}__{tool}") if server else tool)
+        return any(fnmatchcase(name, each) for name in spellings for each in (glob, as_hooks_spell(glob)))
+
+
+class Facts:
+    def __init__(self, call: ToolCall, risks: Sequence[RiskRule]) -> None:
+        self._call = call
+        self._arguments = call.arguments if isinstance(call.arguments, dict) else {"payload": call.arguments}
+        given = (self._arguments.get(name) for name in _SHELL_ARGUMENTS)
+        self._script = next((each for each in given if isinstance(each, str) or _is_argv(each)), None)
+        self.risk = _risk(call, self._script is not None, risks)
+
+    @cached_property
+    def script(self) -> Script:
+        return Script([]) if self._script is None else read_script(self._script)
+
+    def of_call(self, wanted: Collection[str]) -> JsonObject:
+        call, (server, tool) = self._call, self._call.names
+        script = self._script or ""
+        facts = {
+            "tool": tool,
+            "server": server,
+            "full_name": as_hooks_spell(f"mcp__{server}__{tool}") if server else tool,
+            "risk": self.risk,
+            "subagent": call.subagent,
+            "script": script if isinstance(script, str) else " ".join(script),
+            "shell": self._script is not None,
+            "grant": {"id": "", "holder": "", "depth": 0} | call.grant,
+        }
+        facts |= {"args": _for_cedar(self._arguments, 0)} if "args" in wanted else {}
+        facts |= {"host": self._host()} if "host" in wanted else {}
+        return {name: value for name, value in facts.items() if name in wanted}
+
+    def parts(self, wanted: Collection[str], project: str) -> Iterator[JsonObject]:
+        """The attributes that vary within the call. Those that no rule reads are not worked out."""
+        wants_paths = not OF_PATH.keys().isdisjoint(wanted)
+        if self._script is None:
+            yield from list(self._named_parts(project)) or [{}] if wants_paths else [{}]
+            return
+        if not wants_paths and OF_COMMAND.keys().isdisjoint(wanted):
+            yield {}
+            return
+        for command in self.script.commands:
+            touched = list(self._touched_by(command, project)) if wants_paths else []
+            yield from (
+                spelt | path for spelt in _spellings(command, self._call.folder) for path in touched or [{}]
+            )
+        if self.script.unreadable or not self.script.commands:
+            yield {"unreadable": self.script.unreadable is not None}
+
+    @cached_property
+    def _folders(self) -> list[str]:
+        """Each folder that the script may be in by the time that it uses a path."""
+        start = self._arguments.get("cwd") or self._arguments.get("workdir")
+        folders = [
+            paths.spellings(start, self._call.folder)[1] if isinstance(start, str) else self._call.folder
+        ]
+        for command in self.script.commands:
+            if command.program in ("cd", "pushd"):
+                named = next((word.text for word in command.arguments if not word.text.startswith("-")), "~")
+                reached = (paths.spellings(named, folder)[1] for folder in folders[::-1])
+                folders = list(dict.fromkeys([*folders, *reached]))[:_FOLDERS_MAX]
+        return folders
+
+    def _touched_by(self, command: Command, project: str) -> Iterator[JsonObject]:
+        named = "read" if command.program in _READING_PROGRAMS else "argument"
+        uses = [(word, "write") for word in command.simple.writes] + [
+            (word, "read") for word in command.simple.reads
+        ]
+        uses += [(word, named) for word in command.arguments]
+        uses += [(Word(each), "argument") for each in command.simple.assignments]
+        for word, access in uses:
+            for text in _paths_within(word.text):
+                for folder in self._folders[: 1 if text[0] in "/~" else None]:
+                    for path in (text, *(paths.matches(text, folder) if word.is_glob else ())):
+                        # Where a variable leads cannot be known, so it is not taken to stay in the project.
+                        yield from _path_parts(path, folder, access, project if word.known else "\0")
+
+    def _named_parts(self, project: str) -> Iterator[JsonObject]:
+        tool, arguments = self._call.names[1], self._arguments
+        named = [
+            text for name, value in arguments.items() if _PATH_ARGUMENT.search(name) for text in _texts(value)
+        ]
+        named += [
+            unquote(urlsplit(uri).path) for uri in _texts(arguments.get("uri")) if uri.startswith("file:///")
+        ]
+        if tool in ("Grep", "Glob"):
+            globs = _texts(arguments.get("glob" if tool == "Grep" else "pattern"))
+            named = [*(named or ["."]), *(os.path.join(*named[:1], glob) for glob in globs)]  # noqa: PTH118
+        access = "read" if self._call.read_only or tool in _READERS else "write"
+        yield from (part for path in named for part in _path_parts(path, self._call.folder, access, project))
+        if not named:
+            telling = [arguments[name] for name in _TELLING_ARGUMENTS if name in arguments] or list(
+                arguments.values()
+            )
+            yield from ({"value": text} for value in telling for text in _texts(value))
+
+    def _host(self) -> str:
+        try:
+            url = jsonio.as_text(self._arguments.get("url")).replace("\\", "/").strip()
+            return (urlsplit(url if "//" in url else f"//{url}").hostname or "").rstrip(".")
+        except ValueError:
+            return ""
+
+
+def _risk(call: ToolCall, runs_commands: bool, rules: Sequence[RiskRule]) -> str:
+    risk = (
+        "high"
+        if runs_commands
+        else "low"
+        if call.read_only or call.name in _READERS + _BOOKKEEPING
+        else "medium"
+    )
+    matching = [rule for rule in rules if call.is_called(rule.tool)]
+    stated = [rule.risk for rule in matching if not rule.only_raises] or [risk]
+    return max([*stated, *(rule.risk for rule in matching)], key=RISKS.index)
+
+
+def _spellings(command: Command, folder: str) -> Iterator[JsonObject]:
+    """The command as it was named, as the file that this name leads to, and less its leading options."""
+    programs, typed = [command.program], command.typed
+    if command.program and "/" in (given := command.simple.words[0].text):
+        programs.append(paths.spellings(given, folder)[1].rpartition("/")[2])
+    texts = [word.text for word in command.arguments]
+    letters = [f"-{letter}" for text in texts if re.fullmatch(r"-[A-Za-z]{2,8}", text) for letter in text[1:]]
+    for program in dict.fromkeys(programs):
+        bare = [word.text for word in launchers.without_options(program, command.arguments)]
+        for arguments in [texts] if bare == texts else [texts, bare]:
+            yield {
+                "program": program,
+                "command": " ".join((program, *arguments)).rstrip(),
+                "typed": typed,
+                "words": texts + letters,
+                "plain": typed.partition(" ")[0] == program,
+            }
+
+
+def _paths_within(text: str) -> list[str]:
+    """A word itself, and what follows a sign or an option in it, as in --file=x, if=x and -d@x."""
+    if len(text) > paths.PATH_CHARACTERS_MAX or "\n" in text:
+        return []
+    found = [] if text.startswith("-") else [text]
+    found += (
+        [after] if (after := re.sub(r"^(?:[^=@]*[=@]+|-[A-Za-z](?=[/~.])|file://)", "", text)) != text else []
+    )
+    return [each for each in found if each and each not in _HARMLESS_PATHS]
+
+
+def _path_parts(path: str, folder: str, access: str, project: str) -> Iterator[JsonObject]:
+    written, target = paths.spellings(path, folder)
+    shared = {
+        "target": target,
+        "access": access,
+        "in_project": paths.is_within(target, project),
+        "value": path,
+    }
+    return (shared | {"path": each} for each in dict.fromkeys((written, target)))
+
+
+def _is_argv(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, str) for each in value)
+
+
+def _texts(value: object) -> list[str]:
+    members = value if isinstance(value, list) else [value]
+    return [str(each) for each in members if isinstance(each, str | int | float) and each != ""]
+
+
+def _for_cedar(value: Any, depth: int) -> Any:
+    """Cedar has no null and no float. What it cannot hold exactly becomes text, on which a comparison is an error."""
+    if isinstance(value, dict | list) and depth >= _NESTING_MAX:
+        return "(nested too deeply)"
+    if isinstance(value, dict):
+        members = (
+            (name + "_" * (name in _CEDAR_ESCAPES), each) for name, each in value.items() if each is not None
+        )
+        return {name: _for_cedar(each, depth + 1) for name, each in members}
+    if isinstance(value, list):
+        return [_for_cedar(each, depth + 1) for each in value if each is not None]
+    if isinstance(value, bool | str):
+        return value
+    number = Decimal(repr(value))
+    if number.is_finite() and abs(number) < 2**63 and number == int(number):
+        return int(number)
+    if number.is_finite() and abs(number) < _DECIMAL_MAX and number == round(number, 4):
+        return {"__extn": {"fn": "decimal", "arg": format(number, "f")}}
+    return str(value)

@@ -1,0 +1,81 @@
+"""Sets the limits of shared accounts, and says how each stands."""
+
+import contextlib
+from typing import NamedTuple
+
+from counterfoil.ambient import SYSTEM
+from counterfoil.home import Home
+from counterfoil.journal.leases import FileLeases
+from counterfoil.model import accounts
+from counterfoil.model.accounts import Meter, Standing
+from counterfoil.model.entries import AccountSet
+from counterfoil.model.errors import BadInput, StoreError
+from counterfoil.model.vocabulary import Origin
+from counterfoil.records import queries, witnessing
+from counterfoil.records.writing import acting_user, open_for_writing
+
+
+class Change(NamedTuple):
+    """What is left out stays as it is."""
+
+    limits: dict[str, int]
+    per: str | None = None
+    warn_percent: int | None = None
+
+
+def set_limits(home: Home, name: str, change: Change) -> None:
+    with open_for_writing(home) as opened:
+        with opened.store.read() as reader:
+            held = {each.per: each for each in reader.account_limits([name])}
+        if change.per is None and len(held) != 1:
+            raise BadInput(f"Say which limit of {name} this is, with --per day, month or total.")
+        per = change.per or next(iter(held))
+        before = held.get(per, AccountSet(name, per, ""))
+        if not (limits := before.limits | change.limits):
+            raise BadInput("Give an amount of dollars, or one of --tokens, --tool-calls and --time.")
+        by = opened.journal.masker.identifier(acting_user())
+        opened.journal.append_home(
+            AccountSet(name, per, by, limits, change.warn_percent or before.warn_percent), Origin.PERSON
+        )
+        witnessing.submit_in_background(opened.store)
+
+
+def remove_limits(home: Home, name: str, per: str | None) -> None:
+    chosen = dict.fromkeys(
+        each.terms.per
+        for each in standings(home)
+        if each.terms.name == name and per in (None, each.terms.per)
+    )
+    if not chosen:
+        raise BadInput(f"The account {name} has no such limit. `counterfoil budget` lists them.")
+    with open_for_writing(home) as opened:
+        for each in chosen:
+            opened.journal.append_home(
+                AccountSet(name, each, opened.journal.masker.identifier(acting_user())), Origin.PERSON
+            )
+        witnessing.submit_in_background(opened.store)
+
+
+def standings(home: Home) -> list[Standing]:
+    if not home.has_journal():
+        return []
+    _recover_the_dead(home)
+    now = SYSTEM.now_us()
+    with queries.open_store(home) as store, store.read() as reader:
+        limits = [
+            (terms, meter) for terms in reader.account_limits() for meter in Meter if meter in terms.limits
+        ]
+        held = (
+            reader.balance(accounts.balance_id(terms.name, terms.per, now, meter)) for terms, meter in limits
+        )
+        return [
+            Standing(terms, meter, accounts.window(terms.per, now), balance.spent, balance.reserved)
+            for (terms, meter), balance in zip(limits, held, strict=True)
+        ]
+
+
+def _recover_the_dead(home: Home) -> None:
+    """What a dead run had reserved is spent by now, and must not show as about to be given back."""
+    if FileLeases(home.leases).abandoned():
+        with contextlib.suppress(StoreError), open_for_writing(home) as opened:
+            opened.attempts.recover_abandoned()

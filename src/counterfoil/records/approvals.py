@@ -1,0 +1,70 @@
+"""Lists the calls that wait for a person, and records that person's answer."""
+
+import re
+from typing import NamedTuple
+
+from counterfoil.ambient import SYSTEM
+from counterfoil.gate.approvals import Approvals, Approver
+from counterfoil.home import Home
+from counterfoil.journal import reading
+from counterfoil.journal.leases import FileLeases
+from counterfoil.model.errors import BadInput
+from counterfoil.model.state import Approval, Run
+from counterfoil.records import grants, queries, witnessing
+from counterfoil.records.writing import acting_user, open_for_writing
+
+_ID_PREFIX = re.compile("[0-9a-f]{4,}")
+
+
+class Waiting(NamedTuple):
+    run: Run
+    approval: Approval
+    # As masked, or None if they were erased.
+    arguments: bytes | None
+
+
+def waiting(home: Home) -> list[Waiting]:
+    if not home.has_journal():
+        return []
+    found: list[Waiting] = []
+    with queries.open_store(home) as store:
+        with store.read() as reader:
+            run_ids = dict.fromkeys(run_id for _, run_id in reader.approvals(expiring_after=SYSTEM.now_us()))
+        for run in (queries.load_run(store, FileLeases(home.leases), run_id) for run_id in run_ids):
+            undecided = (
+                []
+                if run.is_finished
+                else [each for each in run.open_approvals.values() if each.decided is None]
+            )
+            with store.read() as reader:
+                for approval in (each for each in undecided if each.expires_at > SYSTEM.now_us()):
+                    payloads = run.steps[approval.step].payloads
+                    ref = payloads.get("changed_input") or payloads.get("input")
+                    is_gone = ref is None or ref.digest in run.erased
+                    found.append(
+                        Waiting(
+                            run,
+                            approval,
+                            None
+                            if ref is None or is_gone
+                            else reading.read_payload(reader, run.id, ref.digest).content,
+                        )
+                    )
+    return found
+
+
+def decide(home: Home, reference: str, approved: bool, why: str | None) -> tuple[Run, Approval]:
+    """`reference` is an approval's id, or the start of one."""
+    matches = []
+    if home.has_journal() and _ID_PREFIX.fullmatch(reference):
+        with queries.open_store(home) as store, store.read() as reader:
+            matches = reader.approvals(id_prefix=reference)
+    if len(matches) != 1:
+        problem = "More than one approval's id starts with" if matches else "No approval has the id"
+        raise BadInput(f"{problem} {reference!r:.40}. `counterfoil approvals` lists them.")
+    approval_id, run_id = matches[0]
+    approver = Approver(grants.person_key(home), grants.saved_login(home), acting_user())
+    with open_for_writing(home) as opened:
+        run = Approvals(opened.journal).decide(run_id, approval_id, approved, approver, why)
+        witnessing.submit_in_background(opened.store)
+    return run, run.approvals[approval_id]

@@ -1,0 +1,93 @@
+"""Every command that a script would run, those within other commands included."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from counterfoil.shell import launchers
+from counterfoil.shell.syntax import Simple, Unreadable, simple_commands
+from counterfoil.shell.words import Word
+
+COMMANDS_MAX = 2000
+LAUNCHERS_DEEP_MAX = 16
+# As a program's name, one of these shows that the grammar has missed a construct.
+_RESERVED = (
+    "{",
+    "}",
+    "!",
+    "if",
+    "then",
+    "else",
+    "elif",
+    "fi",
+    "do",
+    "done",
+    "while",
+    "until",
+    "for",
+    "case",
+    "esac",
+    "select",
+    "function",
+)
+
+
+class Command(NamedTuple):
+    """`program` has no folder, and is empty where the command only assigns or redirects."""
+
+    program: str
+    arguments: Sequence[Word]
+    simple: Simple
+
+    @property
+    def typed(self) -> str:
+        """As it was written, with its assignments and its program's folder, less its quoting."""
+        return " ".join((*self.simple.assignments, *(word.text for word in self.simple.words))).rstrip()
+
+
+class Script(NamedTuple):
+    commands: list[Command]
+    # Why there may be more than `commands`.
+    unreadable: str | None = None
+
+
+def read_script(script: str | Sequence[str]) -> Script:
+    """A list is a program with its arguments, which no shell reads."""
+    reader = _Reader()
+    reader.follow(script if isinstance(script, str) else [Word(each) for each in script], 0)
+    return Script(reader.commands, reader.unreadable)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+        self.unreadable: str | None = None
+
+    def follow(self, launched: str | Sequence[Word], depth: int) -> None:
+        try:
+            for simple in (
+                simple_commands(launched) if isinstance(launched, str) else [Simple(tuple(launched))]
+            ):
+                self._add(simple, depth)
+        except Unreadable as problem:
+            self.unreadable = self.unreadable or str(problem)
+
+    def _add(self, simple: Simple, depth: int) -> None:
+        if depth > LAUNCHERS_DEEP_MAX or len(self.commands) >= COMMANDS_MAX:
+            raise Unreadable(
+                f"has more than {COMMANDS_MAX} commands, or has them more than {LAUNCHERS_DEEP_MAX} deep"
+            )
+        try:
+            command = Command(_program(simple.words[0]) if simple.words else "", simple.words[1:], simple)
+            self.commands.append(command)
+            for launched in launchers.launched(command.program, command.arguments):
+                self.follow(launched, depth + 1)
+        except Unreadable as problem:
+            self.unreadable = self.unreadable or str(problem)
+
+
+def _program(word: Word) -> str:
+    if word.splits or word.is_glob or not (word.known or "/" in word.certain_end):
+        raise Unreadable("names a program that is known only when it runs")
+    if word.text in _RESERVED:
+        raise Unreadable("cannot be parsed")
+    return word.text.rpartition("/")[2]

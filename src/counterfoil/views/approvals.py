@@ -1,0 +1,55 @@
+"""A call that waits for approval, and how one was decided."""
+
+from collections.abc import Iterator
+
+import click
+
+from counterfoil.jsonio import JsonObject
+from counterfoil.model.state import Approval, Run
+from counterfoil.model.vocabulary import IdentifiedBy
+from counterfoil.views import payloads, text, wording
+
+_LINES_SHOWN_MAX = 60
+_IDENTIFIED: dict[str, str] = {
+    IdentifiedBy.LOGIN: "logged in",
+    IdentifiedBy.OS_USER: "OS user, asserted",
+    IdentifiedBy.AGENT_PROMPT: "at the agent's prompt, asserted",
+}
+
+
+def render(run: Run, approval: Approval, arguments: object) -> Iterator[str]:
+    step = run.steps[approval.step]
+    place = f"{run.id[: wording.SHORT_ID]}:{step.index}"
+    yield click.style(f"{text.line(approval.requested.id)}  {text.line(step.opened.name)}", bold=True)
+    yield text.field("Run", text.line(f"{place}  {run.name or run.agent}"))
+    if step.ruling is not None:
+        yield text.field("Rule", text.line(step.ruling.rule))
+    yield text.field("Expires", text.local_time(approval.expires_at))
+    # Nothing is cut without a word, since the part that matters may come last.
+    lines = "\n".join(payloads.outline(arguments, "  ")).split("\n")
+    yield from lines[:_LINES_SHOWN_MAX]
+    if len(lines) > _LINES_SHOWN_MAX:
+        yield click.style(
+            f"  … and {len(lines) - _LINES_SHOWN_MAX} more lines: counterfoil show {place}", fg="yellow"
+        )
+
+
+def state_of(approval: Approval) -> str:
+    if (decided := approval.decided) is None:
+        if approval.requested.prompt_user is not None:
+            return "left to the agent's own prompt"
+        return f"approval {text.line(approval.requested.id)} was {'never given' if approval.closed else 'requested'}"
+    how = _IDENTIFIED.get(decided.identified_by, decided.identified_by)
+    return text.line(f"{'approved' if decided.approved else 'rejected'} by {decided.by} ({how})")
+
+
+def document(approval: Approval) -> JsonObject:
+    decided = approval.decided
+    return {
+        "id": approval.requested.id,
+        "requested_at": text.iso_time(approval.requested_at),
+        "expires_at": text.iso_time(approval.expires_at),
+        "approved": decided and decided.approved,
+        "by": decided and decided.by,
+        "identified_by": decided and decided.identified_by,
+    }
