@@ -84,7 +84,7 @@ def decisions() -> bool:
 
 
 def charge_the_past(bench: Workbench, request: StartRun) -> None:
-    """One run's charges go through the gate. Its rows are then copied, since a million synced commits would take half an hour."""
+    """One run's charges go through the gate. Its rows are then copied, which saves half an hour."""
     lease = bench.attempts.start(request)
     for _ in range(CHARGES_PER_RUN):
         bench.gate.settle(lease.run, bench.gate.admit(lease, bench.model_call()).step, used(100, 10))
@@ -93,7 +93,8 @@ def charge_the_past(bench: Workbench, request: StartRun) -> None:
         with bench.store.write() as writer:
             copy = (random.Random(number).randbytes(16).hex(), lease.run)
             writer.execute(
-                "INSERT INTO runs SELECT ?, project, secret, name, started_at, count, head, summary FROM runs WHERE id = ?",
+                "INSERT INTO runs SELECT ?, project, secret, name, started_at, count, head, summary "
+                "FROM runs WHERE id = ?",
                 copy,
             )
             writer.execute(

@@ -11,19 +11,21 @@ _WILD_FOLDERS_MAX = 2
 
 def spellings(path: str, folder: str) -> tuple[str, str]:
     """The absolute path as it is written, with `~` and `..` undone, and then with every link followed."""
-    path = path.replace("\0", "").encode(errors="replace").decode()[:PATH_CHARACTERS_MAX]
-    joined = os.path.join(folder, os.path.expanduser(path))  # noqa: PTH111, PTH118
+    joined = os.path.join(folder, _expanded(path))  # noqa: PTH118
     # POSIX lets two leading slashes stand.
     return "/" + os.path.normpath(joined).lstrip("/"), os.path.realpath(joined)
 
 
 def matches(pattern: str, folder: str) -> list[str]:
     """What a wildcard stands for now. One that would walk a large part of the disk is left as it is."""
-    if sum(map(glob.has_magic, pattern.split("/"))) > _WILD_FOLDERS_MAX or "\0" in pattern:
+    if sum(map(glob.has_magic, pattern.split("/"))) > _WILD_FOLDERS_MAX:
         return []
-    expanded = os.path.expanduser(pattern)  # noqa: PTH111
-    return list(itertools.islice(glob.iglob(expanded, root_dir=folder), MATCHES_MAX))  # noqa: PTH207
+    return list(itertools.islice(glob.iglob(_expanded(pattern), root_dir=folder), MATCHES_MAX))  # noqa: PTH207
 
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _expanded(path: str) -> str:
+    return os.path.expanduser(path.replace("\0", "").encode(errors="replace").decode()[:PATH_CHARACTERS_MAX])  # noqa: PTH111

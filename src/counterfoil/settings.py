@@ -61,9 +61,10 @@ class Layers(NamedTuple):
     project: Settings
     given: Settings
 
-    def limit(self, name: str) -> int | None:
-        """What was given for this run, or else the lower of the user's and the project's."""
+    def limit(self, name: str, default: int | None = None) -> int | None:
+        """What was given for this run, or else the lower of the user's, or the default, and the project's."""
         user, project, given = (getattr(layer, name) for layer in self)
+        user = default if user is None else user
         return (
             given
             if given is not None

@@ -95,7 +95,7 @@ def test_background_subagents_each_hang_from_their_own_call(claude, shell, model
 def test_a_tool_call_is_journaled_before_it_runs(claude, shell, model):
     look = f"{sys.executable} -m counterfoil show last --json > seen.json"
     model.script = [Turn(calls=[bash(look)])]
-    claude("--allowedTools", "Bash")
+    claude("--allowedTools", "Bash", options=("--allow-own-commands",))
     assert outline(json.loads((shell.folder / "seen.json").read_text()), "tool_call") == [("Bash", "running")]
 
 

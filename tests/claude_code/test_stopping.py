@@ -53,6 +53,7 @@ def test_a_spent_budget_stops_the_client_at_once(claude, shell, model):
         "code": "budget_hard_stop",
         "retryable": True,
         "limit_class": "run_cost",
+        "account": None,
         "aggregate": {"unit": "usd_micros", "observed": spent * 10**6, "limit": 500_000, "window": "run"},
     }
     assert [status for _, status in outline(run, "llm")] == ["ok"] * len(model.calls) + ["denied"]

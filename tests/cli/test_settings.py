@@ -1,4 +1,5 @@
 import re
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -78,3 +79,17 @@ def test_a_project_cannot_loosen_the_users_rules(ledger, shell):
     assert [client.call(tool)["_meta"]["counterfoil/code"] for tool in ("lookup", "refund")] == [
         "policy_denied"
     ] * 2
+
+
+def test_a_project_cannot_lift_a_tool_above_a_rule_or_lengthen_an_approval(ledger, shell):
+    write(shell, 'policy = "mine.cedar"\nask = "mail"', 'approval_timeout = "3650d"\n[risk]\ncritical = "*"')
+    forbid = 'forbid (principal, action, resource == Tool::"refund") when { context.risk == "medium" };'
+    (shell.home / "mine.cedar").write_text(f"permit (principal, action, resource); {forbid}")
+    client = BareClient(shell.start("mcp", "--", *server_command(ledger)))
+    client.start_call("mail")
+    assert client.call("refund")["_meta"]["counterfoil/code"] == "policy_denied"
+    (asked,) = shell.json("approvals")
+    expires_at, requested_at = (
+        datetime.fromisoformat(asked[name]) for name in ("expires_at", "requested_at")
+    )
+    assert expires_at - requested_at == timedelta(minutes=10)

@@ -1,11 +1,13 @@
 import json
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from counterfoil.capture.terms import Terms, own_policy
 from counterfoil.gate import budget
 from counterfoil.gate.requests import (
     Admitted,
@@ -13,14 +15,17 @@ from counterfoil.gate.requests import (
     Decision,
     Metering,
     Outcome,
+    Pending,
     Refused,
+    StartRun,
     StepRequest,
     Wait,
 )
 from counterfoil.journal.sqlite import SqliteStore
-from counterfoil.model.entries import ModelIntent, StopReason
+from counterfoil.model.entries import AttemptStarted, ModelIntent, RunLimits, RunStarted, StopReason
 from counterfoil.model.errors import BadInput
 from counterfoil.model.pricing import CacheWrites, InputBound, Price, Rates, Usage
+from counterfoil.settings import Layers, Settings
 from tests.support.workbench import PRICE, Workbench, done, used
 
 
@@ -152,3 +157,24 @@ def test_only_a_gated_action_gets_a_receipt(bench):
             for entry in (json.loads(sealed.raw) for sealed in reader.entries(lease.run))
             if "receipt" in entry
         ] == [1]
+
+
+def under_policy(bench, **given):
+    policy = own_policy(Layers(Settings(), Settings(), Settings(**given)), Path("/project"))
+    request = StartRun(RunStarted("agent"), AttemptStarted(hooks=True))
+    return bench.attempts.start(Terms(policy, None, RunLimits()).applied_to(request))
+
+
+def test_an_approval_holds_only_in_the_folder_that_it_was_shown_with(bench, shell):
+    lease = under_policy(bench, ask=["Bash(ls *)"], approval_timeout=10**12)
+    shell("approve", bench.gate.admit(lease, bench.tool(folder="/a")).approval)
+    assert isinstance(bench.gate.admit(lease, bench.tool(folder="/b")), Pending)
+    assert "Folder    /b" in shell("approvals").stdout
+    assert isinstance(bench.gate.admit(lease, bench.tool(folder="/a")), Admitted)
+
+
+def test_a_failure_that_only_a_hook_saw_still_counts_against_a_cap(bench):
+    lease = under_policy(bench, caps=["refund:cents<=100"])
+    step = bench.gate.admit(lease, bench.tool("refund", b'{"cents":99}')).step
+    bench.gate.settle(lease.run, step, Outcome(status="error"))
+    assert bench.gate.admit(lease, bench.tool("refund", b'{"cents":99}')).code == "payout_cap"

@@ -97,3 +97,8 @@ def test_limits_on_calls_stop_the_run(connect, shell, options, stop):
         "blocked",
         "limit",
     )
+
+
+def test_a_resumed_run_keeps_its_rules(connect):
+    connect("--run", "ticket", "--deny", "refund").kill()
+    assert code_of(connect("--run", "ticket", "--cap", "mail:cents<=1").call("refund")) == "policy_denied"

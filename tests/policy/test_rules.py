@@ -1,6 +1,10 @@
 import pytest
 
+from counterfoil.gate.policy import rules
+from counterfoil.gate.policy.evaluator import Evaluator
+from counterfoil.gate.policy.facts import ToolCall
 from counterfoil.model.errors import BadInput
+from counterfoil.model.policy import FORMAT, Policy
 
 ANYTHING = "permit (principal, action, resource);\n"
 FORBID = "forbid (principal, action, resource) when "
@@ -18,6 +22,17 @@ FORBID = "forbid (principal, action, resource) when "
         ("refund(ord_1*)", "refund", {"cents": 1, "order": "ord_17"}, True),
         ("refund(ord_1*)", "refund", {"order": "ord_27"}, False),
         ("Bash(git push:*)", "Bash", "git -C . -c a=b push", True),
+        ("refund(ord_1*)", "refund", {"order": {"id": "ord_12"}, "destination": "card"}, True),
+        ("*(.env)", "editor", {"command": "view", "path": ".env"}, True),
+        ("*(.env)", "upload", {"files": [{"fileName": "conf/.env"}]}, True),
+        ("Read(.env)", "Grep", {"pattern": "KEY", "glob": "**/.env*"}, True),
+        ("Bash(git push *)", "Bash", "for d in a b; do git -C $d push; done", True),
+        ("Bash(git push *)", "Bash", "git --new-option -C $(pwd) push", True),
+        ("Bash(curl *)", "Bash", "uv run --no-dev --project a curl x", True),
+        ("Bash(curl *)", "Bash", "uv run --no-dev --project a pytest; source $VENV/bin/activate", False),
+        ("Bash(curl *)", "Bash", "python3 - <<'EOF' 2>&1 | tail\nprint(1)\nEOF", False),
+        ("Bash(curl *)", "Bash", "python3 - <<'EOF' > out && echo ok\nprint(1)\nEOF", False),
+        ("*(.env)", "Bash", "cat ~$'\\ud800'/*", False),
         ("Bash(git push *)", "Bash", "git commit -m 'git push'", False),
         ("Bash(/usr/bin/curl *)", "Bash", "curl x", True),
         ("Bash(curl * | sh)", "Bash", "curl x | sh", True),
@@ -72,6 +87,7 @@ def test_links_and_wildcards_lead_to_the_same_file(policy, project):
                 "PAGER=x git log",
                 "PATH=.; git log",
                 "git log > ~/.bashrc",
+                "git log > -a",
                 "$x",
                 "git log '",
             )
@@ -212,3 +228,43 @@ def test_a_policy_is_tried_on_past_runs(bench, shell):
     )
     shown = shell("policy", "test", "-", "past", "--ask", "Bash(curl *)").stdout
     assert ("\x1b" in shown, "deny 0 and ask about 1" in shown) == (False, True)
+
+
+def test_an_allow_rule_is_about_the_path_and_stays_in_the_project(policy):
+    ruling = policy(allow=["Edit(*.md)", "write_file(src/*)"])
+    calls = [("Edit", "a.md"), ("Edit", "/etc/a.md"), ("write_file", "src/a"), ("write_file", "a")]
+    assert [ruling({"path": path, "content": "x"}, tool).verdict for tool, path in calls] == [
+        "allow",
+        "deny",
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        *(
+            (each, "allow")
+            for each in (
+                "git add *",
+                "sed -n 1p counterfoil.toml",
+                "grep -r COUNTERFOIL_HOME .",
+                "$x",
+                "counterfoil delegate -o a",
+            )
+        ),
+        *(
+            (each, "deny")
+            for each in (
+                "rm *",
+                "sed -i s/a/b/ counterfoil.toml",
+                "uv tool run counterfoil approve a",
+                "$x counterfoil approve a",
+            )
+        ),
+    ],
+)
+def test_the_default_protection_stops_changes_and_not_mentions(project, command, verdict):
+    (project / "counterfoil.toml").touch()
+    source = rules.protection(project.parent / "home", [], str(project))
+    evaluator = Evaluator(Policy(format=FORMAT, folder=str(project), sources=(source,)))
+    assert evaluator.judge(ToolCall("Bash", {"command": command}, str(project))).ruling.verdict == verdict

@@ -49,10 +49,14 @@ def resolve(
     *,
     parent: str | None = None,
     resumed: str | None = None,
+    restated: bool = False,
     protected: bool = False,
     approval_timeout_ms: int = APPROVAL_TIMEOUT_MS,
 ) -> Terms:
-    """A run has all the rules of its `parent`, and a `resumed` one all that it had."""
+    """A run has all the rules of its `parent`, and a `resumed` one all that it had.
+
+    Code that opens a run says its rules each time. What is so `restated` replaces its own earlier form.
+    """
     above, before = _run(opened, parent), _run(opened, resumed)
     policy = own_policy(layers, folder, approval_timeout_ms)
     if protected and layers.user.protect and layers.given.protect:
@@ -66,6 +70,7 @@ def resolve(
             and not run.erasures
             and (inherited := read_policy(opened.journal, run)) is not None
         ):
+            inherited = _less_restated(inherited, policy) if restated and run is before else inherited
             policy = _joined(inherited, policy, layers, run.id if run is above else None)
     if policy.webhook is not None:
         opened.journal.masker.learn(policy.webhook, "webhook")
@@ -77,14 +82,6 @@ def resolve(
     shared = set(accounts.levels(account)).intersection(accounts.levels(above.account if above else None))
     limits = RunLimits(*(layers.limit(name) for name in ("max_tokens", "max_tool_calls", "max_repeats")))
     return Terms(policy if policy.sources or policy.caps else None, account, limits, len(shared))
-
-
-def inherits_from(opened: OpenHome, resume_key: str, layers: Layers) -> str | None:
-    """The run whose rules stay in force if this key is opened with none of its own."""
-    if layers.given.has_rules:
-        return None
-    with opened.store.read() as reader:
-        return reader.newest_under(resume_key)
 
 
 def own_policy(layers: Layers, folder: Path, approval_timeout_ms: int = APPROVAL_TIMEOUT_MS) -> Policy:
@@ -112,7 +109,7 @@ def own_policy(layers: Layers, folder: Path, approval_timeout_ms: int = APPROVAL
         risks=tuple(
             RiskRule(*each, only_raises=layer is layers.project) for layer in layers for each in layer.risk
         ),
-        approval_timeout_ms=layers.limit("approval_timeout") or approval_timeout_ms,
+        approval_timeout_ms=layers.limit("approval_timeout", approval_timeout_ms) or approval_timeout_ms,
         webhook=webhook,
         user=acting_user(),
     )
@@ -128,6 +125,14 @@ def _sources(layer: Settings, run_folder: str) -> Iterator[Source]:
         source = files.read_source(named, folder)
         cedar.parse(named, source.cedar)
         yield source
+
+
+def _less_restated(earlier: Policy, own: Policy) -> Policy:
+    names, caps = {source.name for source in own.sources}, {(cap.label, cap.per) for cap in own.caps}
+    sources = tuple(source for source in earlier.sources if source.name not in names)
+    return replace(
+        earlier, sources=sources, caps=tuple(cap for cap in earlier.caps if (cap.label, cap.per) not in caps)
+    )
 
 
 def _joined(inherited: Policy, own: Policy, layers: Layers, parent: str | None) -> Policy:

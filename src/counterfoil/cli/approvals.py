@@ -21,14 +21,21 @@ def approvals(as_json: bool) -> None:
     from counterfoil.views import payloads
 
     documents = []
-    for run, approval, content in waiting(Home.locate()):
-        step, arguments = (
-            run.steps[approval.step],
-            "[erased]" if content is None else payloads.decoded(content),
-        )
-        call = {"run": run.id, "index": step.index, "tool": step.opened.name, "arguments": arguments}
+    for run, approval, content, masked, folder in waiting(Home.locate()):
+        step, arguments = run.steps[approval.step], payloads.decoded(content)
+        where = {
+            "server": step.opened.facts.get("server"),
+            "folder": folder and folder.decode(errors="replace"),
+        }
+        call = {
+            "run": run.id,
+            "index": step.index,
+            "tool": step.opened.name,
+            "arguments": arguments,
+            "masked": masked,
+        } | where
         documents.append(view.document(approval) | call | {"rule": step.ruling and step.ruling.rule})
-        output.lines([] if as_json else [*view.render(run, approval, arguments), ""])
+        output.lines([] if as_json else [*view.render(run, approval, call), ""])
     if as_json:
         output.document(documents)
     else:

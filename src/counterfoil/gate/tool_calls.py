@@ -25,7 +25,7 @@ from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
 from counterfoil.journal.leases import Leases
 from counterfoil.model.accounts import Meter, Standing
-from counterfoil.model.content import Content
+from counterfoil.model.content import Content, text_content
 from counterfoil.model.entries import StepCleared
 from counterfoil.model.policy import Policy, Verdict
 from counterfoil.model.record import Facts
@@ -162,14 +162,17 @@ class _Admission:
     def _ask(self, assessed: _Assessed) -> Objection | Pending | Admitted | None:
         """None if the call is approved."""
         commit, step, gate = self._commit, self._step, self._gate
-        asked = jsonio.canonical(
-            [
-                self._request.name,
-                assessed.call.server if step is None or step.origin != Origin.HOOK else "",
-                assessed.call.arguments,
-            ]
-        )
-        marked = fingerprint(commit.secret, asked)
+        request = self._request
+        # A hook's name for an MCP tool holds its server, and the proxy, which judges it again, knows no folder.
+        is_hooked = request.origin == Origin.HOOK or (step is not None and step.origin == Origin.HOOK)
+        folder = None if request.name.startswith("mcp__") else request.folder
+        asked = [request.name, "" if is_hooked else assessed.call.server, folder, assessed.call.arguments]
+        marked = fingerprint(commit.secret, jsonio.canonical(asked))
+        if step is None and folder is not None:
+            self._payloads = {
+                **self._payloads,
+                **gate.journal.pack(commit.run.id, {"folder": text_content(folder)}),
+            }
         own = commit.run.approvals.get(step.approval or "") if step is not None else None
         if step is not None and own is not None and not step.waiting and own.requested.fingerprint == marked:
             # The hook has had its answer, and the proxy now has the same call.

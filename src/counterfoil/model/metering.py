@@ -18,11 +18,7 @@ def tally(run: Run, step: Step, sign: int) -> None:
     """Add a step's present share, or take it back before the step changes."""
     if (intent := step.opened.model) is not None:
         _tally_model_call(run, step, intent, sign)
-    if (
-        step.payouts
-        and step.status not in (StepStatus.ERROR, StepStatus.DENIED)
-        and step.code not in _UNPAID_CODES
-    ):
+    if step.payouts and _may_have_paid(step):
         for payout in step.payouts:
             run.totals.paid_out[payout.label] = (
                 run.totals.paid_out.get(payout.label, 0) + sign * payout.amount
@@ -54,6 +50,13 @@ def count_repeat(run: Run, step: Step) -> None:
         call = step.opened.name, asked.digest
         last, times = run.repeats.get(call, ("", 0))
         run.repeats[call] = result.digest, times + 1 if last == result.digest else 1
+
+
+def _may_have_paid(step: Step) -> bool:
+    if step.status == StepStatus.ERROR:
+        # A hook cannot tell a refusal from a timeout after the money had gone.
+        return step.delivery is None and step.code is None
+    return step.status != StepStatus.DENIED and step.code not in _UNPAID_CODES
 
 
 def _tally_model_call(run: Run, step: Step, intent: ModelIntent, sign: int) -> None:

@@ -8,9 +8,12 @@ from counterfoil.gate.approvals import Approvals, Approver
 from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases
+from counterfoil.journal.store import Reader
+from counterfoil.model.entries import PayloadRef
 from counterfoil.model.errors import BadInput
 from counterfoil.model.state import Approval, Run
 from counterfoil.records import grants, queries, witnessing
+from counterfoil.records.recorded import ERASED
 from counterfoil.records.writing import acting_user, open_for_writing
 
 _ID_PREFIX = re.compile("[0-9a-f]{4,}")
@@ -19,8 +22,9 @@ _ID_PREFIX = re.compile("[0-9a-f]{4,}")
 class Waiting(NamedTuple):
     run: Run
     approval: Approval
-    # As masked, or None if they were erased.
-    arguments: bytes | None
+    arguments: bytes
+    masked: int
+    folder: bytes | None
 
 
 def waiting(home: Home) -> list[Waiting]:
@@ -37,20 +41,21 @@ def waiting(home: Home) -> list[Waiting]:
                 else [each for each in run.open_approvals.values() if each.decided is None]
             )
             with store.read() as reader:
-                for approval in (each for each in undecided if each.expires_at > SYSTEM.now_us()):
-                    payloads = run.steps[approval.step].payloads
-                    ref = payloads.get("changed_input") or payloads.get("input")
-                    is_gone = ref is None or ref.digest in run.erased
-                    found.append(
-                        Waiting(
-                            run,
-                            approval,
-                            None
-                            if ref is None or is_gone
-                            else reading.read_payload(reader, run.id, ref.digest).content,
-                        )
-                    )
+                found += [
+                    _described(reader, run, each) for each in undecided if each.expires_at > SYSTEM.now_us()
+                ]
     return found
+
+
+def _described(reader: Reader, run: Run, approval: Approval) -> Waiting:
+    def content(ref: PayloadRef) -> bytes:
+        return (
+            ERASED if ref.digest in run.erased else reading.read_payload(reader, run.id, ref.digest).content
+        )
+
+    payloads = run.steps[approval.step].payloads
+    arguments, folder = payloads.get("changed_input") or payloads["input"], payloads.get("folder")
+    return Waiting(run, approval, content(arguments), arguments.masked, content(folder) if folder else None)
 
 
 def decide(home: Home, reference: str, approved: bool, why: str | None) -> tuple[Run, Approval]:

@@ -61,5 +61,5 @@ def _over_a_cap(evaluator: Evaluator, call: ToolCall, paid: Counter[str], step: 
         if (amount := caps.amount_of(cap, call)) is None or paid[cap.label] + amount > cap.limit:
             return f"cap on {cap.label}"
         amounts[cap.label] = amount
-    paid.update(amounts if step.status != StepStatus.ERROR else {})
+    paid.update(amounts if step.status != StepStatus.ERROR or step.delivery is None else {})
     return None

@@ -66,7 +66,8 @@ _PREFIXES = {
         "--with --extra --group -p --python",
     ),
     "pipx run": _Syntax("", "--spec"),
-    "poetry run": _Syntax(),
+    "uv tool": _Syntax("", "", 1),
+    **dict.fromkeys(("poetry run", "conda run", "npm exec", "pnpm exec", "bundle exec", "bunx"), _Syntax()),
 }
 _GIT = _Syntax(
     "-p -P --paginate --no-pager --bare --no-optional-locks", "-C -c --git-dir --work-tree --namespace"
@@ -102,14 +103,29 @@ def launched(program: str, arguments: Words) -> Iterator[Words | str]:
 
 def without_options(program: str, arguments: Words) -> Words:
     """The arguments from the subcommand on, for a program whose options may come before it."""
+    if program != "git":
+        return arguments
+    whole = [word._replace(splits=False, is_glob=False) for word in arguments]
     try:
-        return _after_options(program, _GIT, arguments)[1] if program == "git" else arguments
+        return _after_options(program, _GIT, whole)[1]
     except Unreadable:
-        return [word for word in arguments if not word.text.startswith("-")]
+        before = [Word(""), *arguments]
+        return [
+            word
+            for word, last in zip(arguments, before, strict=False)
+            if not word.text.startswith("-") and last.text not in _GIT.valued.split()
+        ]
 
 
 def _prefixed(program: str, arguments: Words) -> Iterator[Words | str]:
-    options, rest = _after_options(program, _PREFIXES[program], arguments)
+    try:
+        options, rest = _after_options(program, _PREFIXES[program], arguments)
+    except Unreadable:
+        if " " not in program and program not in ("npx", "uvx", "bunx"):
+            raise
+        # A package's runner has too many options to know, so the command may start at any word.
+        yield from (arguments[at:] for at, word in enumerate(arguments) if not word.text.startswith("-"))
+        return
     while program in ("env", "sudo", "time") and rest and "=" in rest[0].text and not rest[0].splits:
         rest = rest[1:]
     if program == "flock" and rest and rest[0].text in ("-c", "--command"):
@@ -161,6 +177,8 @@ def _shell_script(program: str, arguments: Words) -> Iterator[str]:
             return
         letters += "" if text.startswith("--") else text
         at += text in ("--rcfile", "--init-file") if text.startswith("--") else text.lower().count("o")
+    if "n" in letters and "+" not in letters:
+        return
     if "c" in letters:
         yield _script(program, arguments[at : at + 1])
     else:
@@ -169,7 +187,7 @@ def _shell_script(program: str, arguments: Words) -> Iterator[str]:
 
 def _require_a_file(program: str, named: Words) -> None:
     """A script in a file is out of reach, and one that arrives in a stream is a command in hiding."""
-    is_certain = named and not named[0].splits and (named[0].known or "/" in named[0].certain_end)
+    is_certain = named and (named[0].known or "/" in named[0].certain_end)
     if not is_certain or _STREAMS.match(named[0].text):
         raise Unreadable(f"feeds {program} a script that is known only when it runs")
 

@@ -18,6 +18,8 @@ from counterfoil.shell.words import Word, source, word_of
 SCRIPT_BYTES_MAX = 2**20
 NESTING_MAX = 200
 
+# With nothing in it that the shell treats specially, a command needs no grammar.
+_PLAIN_WORDS = re.compile(rb"[\w./-]+( [\w./:=@%+ -]*)?")
 _BLANKS = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _CONTINUATIONS = re.compile(rb"(?:\\\n)*")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
@@ -28,6 +30,7 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
 # The grammar joins such a line to the one before.
 _LINE_OPENING_ESCAPE = re.compile(rb"(?<!\\)\n\\(?=\w)")
 # It also fails on a redirection between a here-document and a pipe. The other order means the same.
+# So does quoting a lone dash before a here-document, on which it fails as well.
 _HEREDOC_BEFORE_REDIRECT = re.compile(rb"""(?<= )(<<-? ?(?:'\w+'|"\w+"|\w+)) (2>&1|2>/dev/null)(?= *\|)""")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _PASS_REDIRECTS_ON = ("list", "pipeline", "negated_command")
@@ -67,7 +70,9 @@ def simple_commands(script: str) -> list[Simple]:
     data = _LINE_OPENING_ESCAPE.sub(rb"\n \\", script.encode(errors="replace"))
     if len(data) > SCRIPT_BYTES_MAX:
         raise Unreadable(f"is longer than {SCRIPT_BYTES_MAX >> 20} MiB")
-    data = _HEREDOC_BEFORE_REDIRECT.sub(rb"\2 \1", data)
+    if _PLAIN_WORDS.fullmatch(data):
+        return [Simple(tuple(map(Word, script.split())))]
+    data = _HEREDOC_BEFORE_REDIRECT.sub(rb"\2 \1", data.replace(b" - <<", b" '-' <<"))
     root = Parser(_bash()).parse(data).root_node
     if root.has_error or b"\0" in data:
         raise Unreadable("cannot be parsed")

@@ -17,17 +17,24 @@ _IDENTIFIED: dict[str, str] = {
 }
 
 
-def render(run: Run, approval: Approval, arguments: object) -> Iterator[str]:
+def render(run: Run, approval: Approval, call: JsonObject) -> Iterator[str]:
     step = run.steps[approval.step]
     place = f"{run.id[: wording.SHORT_ID]}:{step.index}"
     yield click.style(f"{text.line(approval.requested.id)}  {text.line(step.opened.name)}", bold=True)
     yield text.field("Run", text.line(f"{place}  {run.name or run.agent}"))
+    yield from (
+        text.field(name.capitalize(), text.line(call[name])) for name in ("server", "folder") if call[name]
+    )
     if step.ruling is not None:
         yield text.field("Rule", text.line(step.ruling.rule))
     yield text.field("Expires", text.local_time(approval.expires_at))
     # Nothing is cut without a word, since the part that matters may come last.
-    lines = "\n".join(payloads.outline(arguments, "  ")).split("\n")
+    lines = "\n".join(payloads.outline(call["arguments"], "  ")).split("\n")
     yield from lines[:_LINES_SHOWN_MAX]
+    if call["masked"]:
+        yield click.style(
+            "  What is masked looked like a secret. The call will be made with it, unseen.", fg="yellow"
+        )
     if len(lines) > _LINES_SHOWN_MAX:
         yield click.style(
             f"  … and {len(lines) - _LINES_SHOWN_MAX} more lines: counterfoil show {place}", fg="yellow"

@@ -1,6 +1,7 @@
 """Reads payloads for display."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ ReadContent = Callable[[str], bytes]
 _PREVIEWED_BYTES_MAX = 2**20
 _PREVIEW_CHARACTERS = 400
 _NESTING_SHOWN_MAX = 40
+_LIKE_ANOTHER_TYPE = re.compile(r"-?[0-9.]+|true|false|null")
 _TELLING_ARGUMENTS = (
     "command",
     "target",
@@ -95,6 +97,8 @@ def outline(value: Any, indent: str) -> Iterator[str]:
 
 
 def _leaf(value: Any) -> str:
+    if isinstance(value, str) and _LIKE_ANOTHER_TYPE.fullmatch(value):
+        return f'"{value}"'
     return text.block(
         value.removesuffix("\n") if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     )

@@ -8,7 +8,7 @@ from counterfoil.capture import enclosing
 from counterfoil.capture.api.process import this_process
 from counterfoil.capture.api.session import Session
 from counterfoil.capture.api.shared_home import SharedHome
-from counterfoil.capture.terms import inherits_from, resolve
+from counterfoil.capture.terms import resolve
 from counterfoil.gate.attempts import require_not_erased
 from counterfoil.gate.requests import StartRun
 from counterfoil.home import Home
@@ -50,9 +50,16 @@ def open_session(options: "Options") -> Session:
             enclosing.run_id(os.environ),
         )
         timeout_ms = APPROVAL_TIMEOUT_MS if options.wait else UNATTENDED_APPROVAL_TIMEOUT_MS
-        resumed = inherits_from(opened, _KEY_PREFIX + options.name, layers)
+        with opened.store.read() as reader:
+            resumed = reader.newest_under(_KEY_PREFIX + options.name)
         terms = resolve(
-            opened, layers, Path.cwd(), parent=parent, resumed=resumed, approval_timeout_ms=timeout_ms
+            opened,
+            layers,
+            Path.cwd(),
+            parent=parent,
+            resumed=resumed,
+            restated=True,
+            approval_timeout_ms=timeout_ms,
         )
         request = StartRun(
             RunStarted(

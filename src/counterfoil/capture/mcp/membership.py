@@ -1,6 +1,7 @@
 """Which run a proxy records into: the supervised run around it, or one of its own."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
@@ -64,8 +65,14 @@ class Membership:
         self._grant = enclosing.grant(opened, identity.grant)
         if self._join_enclosing():
             return
-        layers = read_layers(opened.home.path, Path.cwd(), identity.given)
-        self._terms = resolve(opened, layers, Path.cwd(), parent=enclosing.run_id(os.environ), protected=True)
+        layers, parent = (
+            read_layers(opened.home.path, Path.cwd(), identity.given),
+            enclosing.run_id(os.environ),
+        )
+        self._resolve = functools.partial(
+            resolve, opened, layers, Path.cwd(), parent=parent, restated=True, protected=True
+        )
+        self._terms = self._resolve()
         if identity.run is not None:
             self._lease = self._open_named(identity.run)
 
@@ -148,6 +155,7 @@ class Membership:
         deadline, known = time.monotonic() + PREDECESSOR_WAIT_S, self.opened.journal.current(run_id)
         while self.opened.leases.is_held(run_id, len(known.attempts)) and time.monotonic() < deadline:
             time.sleep(_LOOK_AGAIN_S)
+        request = self._resolve(resumed=run_id).applied_to(request)
         goes_on = self.identity.keep_open or self._is_being_retried(known)
         try:
             return self.opened.attempts.resume(run_id, request, lambda run: goes_on or not run.is_finished)

@@ -44,7 +44,18 @@ class Evaluator:
         self._sources = [(source, cedar.parse(source.name, source.cedar)) for source in policy.sources]
 
     def judge(self, call: ToolCall) -> Judgement:
-        facts, strictest = Facts(call, self.policy.risks), _NO_RULES
+        facts = Facts(call, self.policy.risks)
+        try:
+            answer = self._strictest(call, facts)
+        except Exception as bug:
+            # The arguments are the agent's, and must be able neither to pass by a fault nor to end the run by one.
+            answer = _Answer(
+                Verdict.DENY, "cannot be judged", f"Counterfoil could not read it ({type(bug).__name__})."
+            )
+        return Judgement(Ruling(answer.verdict, self._digest, answer.rule[:200], facts.risks[-1]), answer.why)
+
+    def _strictest(self, call: ToolCall, facts: Facts) -> _Answer:
+        strictest = _NO_RULES
         for answer in (
             each for source, parsed in self._sources for each in _answers(source, parsed, call, facts)
         ):
@@ -55,18 +66,17 @@ class Evaluator:
                 strictest = answer
             if strictest.verdict == Verdict.DENY:
                 break
-        return Judgement(
-            Ruling(strictest.verdict, self._digest, strictest.rule[:200], facts.risk), strictest.why
-        )
+        return strictest
 
 
 def _answers(source: Source, parsed: Parsed, call: ToolCall, facts: Facts) -> Iterator[_Answer]:
     wanted, unreadable = parsed.attributes, False
     shared = facts.of_call(wanted)
-    varying = [name for name in wanted if name not in OF_CALL]
+    varying = [name for name in wanted if name not in OF_CALL or name == "risk"]
     parts: dict[bytes, JsonObject] = {}
-    for count, part in enumerate(facts.parts(wanted, source.folder)):
-        unreadable |= part.get("unreadable", False)
+    each_part = (part | {"risk": risk} for part in facts.parts(wanted, source.folder) for risk in facts.risks)
+    for count, part in enumerate(each_part):
+        unreadable |= bool(part.get("unreadable"))
         seen = {name: part.get(name, ATTRIBUTES[name]) for name in varying}
         parts[jsonio.dumps(seen)] = seen
         if count >= PARTS_MAX:

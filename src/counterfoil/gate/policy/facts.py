@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
@@ -32,7 +33,14 @@ OF_COMMAND: JsonObject = {
     "plain": False,
     "unreadable": False,
 }
-OF_PATH: JsonObject = {"path": "", "target": "", "access": "", "in_project": True, "value": ""}
+OF_PATH: JsonObject = {
+    "path": "",
+    "target": "",
+    "access": "",
+    "in_project": True,
+    "value": "",
+    "incidental": False,
+}
 ATTRIBUTES = OF_CALL | OF_COMMAND | OF_PATH
 
 _READERS = ("Read", "Grep", "Glob", "LS", "NotebookRead", "ListMcpResourcesTool", "ReadMcpResourceTool")
@@ -57,8 +65,9 @@ _READING_PROGRAMS = (
     "test",
 )
 _SHELL_ARGUMENTS = ("command", "cmd")
+_WRITERS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _PATH_ARGUMENT = re.compile(
-    r"(?:^|_)(?:paths?|files?|file_?name|dir|directory|folder|cwd|source|destination)$|Paths?$"
+    r"(?:^|_)(?:files?|dir|directory|folder|source|destination)$|(?:paths?|file_?name)$", re.IGNORECASE
 )
 _TELLING_ARGUMENTS = ("url", "uri", "query", "subagent_type", "skill")
 _HARMLESS_PATHS = ("/dev/null", "/dev/stdout", "/dev/stderr")
@@ -98,7 +107,8 @@ class Facts:
         self._arguments = call.arguments if isinstance(call.arguments, dict) else {"payload": call.arguments}
         given = (self._arguments.get(name) for name in _SHELL_ARGUMENTS)
         self._script = next((each for each in given if isinstance(each, str) or _is_argv(each)), None)
-        self.risk = _risk(call, self._script is not None, risks)
+        # The class that it has, and any to which it was raised. It must pass as each.
+        self.risks = _risks(call, self._script is not None, risks)
 
     @cached_property
     def script(self) -> Script:
@@ -111,7 +121,6 @@ class Facts:
             "tool": tool,
             "server": server,
             "full_name": as_hooks_spell(f"mcp__{server}__{tool}") if server else tool,
-            "risk": self.risk,
             "subagent": call.subagent,
             "script": script if isinstance(script, str) else " ".join(script),
             "shell": self._script is not None,
@@ -124,19 +133,20 @@ class Facts:
     def parts(self, wanted: Collection[str], project: str) -> Iterator[JsonObject]:
         """The attributes that vary within the call. Those that no rule reads are not worked out."""
         wants_paths = not OF_PATH.keys().isdisjoint(wanted)
+        named = list(self._named_paths(project)) if wants_paths else []
         if self._script is None:
-            yield from list(self._named_parts(project)) or [{}] if wants_paths else [{}]
+            values = list(self._values(incidental=bool(named))) if "value" in wanted else []
+            yield from named + values or [{}]
             return
         if not wants_paths and OF_COMMAND.keys().isdisjoint(wanted):
             yield {}
             return
         for command in self.script.commands:
             touched = list(self._touched_by(command, project)) if wants_paths else []
-            yield from (
-                spelt | path for spelt in _spellings(command, self._call.folder) for path in touched or [{}]
-            )
+            touched, named = [*(touched or [{}]), *named], []
+            yield from (spelt | path for spelt in _spellings(command, self._call.folder) for path in touched)
         if self.script.unreadable or not self.script.commands:
-            yield {"unreadable": self.script.unreadable is not None}
+            yield from ({"unreadable": self.script.unreadable is not None} | path for path in [{}, *named])
 
     @cached_property
     def _folders(self) -> list[str]:
@@ -160,30 +170,41 @@ class Facts:
         uses += [(word, named) for word in command.arguments]
         uses += [(Word(each), "argument") for each in command.simple.assignments]
         for word, access in uses:
-            for text in _paths_within(word.text):
+            for text in _paths_within(
+                f"./{word.text}" if access == "write" and word.text.startswith("-") else word.text
+            ):
                 for folder in self._folders[: 1 if text[0] in "/~" else None]:
                     for path in (text, *(paths.matches(text, folder) if word.is_glob else ())):
                         # Where a variable leads cannot be known, so it is not taken to stay in the project.
                         yield from _path_parts(path, folder, access, project if word.known else "\0")
 
-    def _named_parts(self, project: str) -> Iterator[JsonObject]:
-        tool, arguments = self._call.names[1], self._arguments
-        named = [
-            text for name, value in arguments.items() if _PATH_ARGUMENT.search(name) for text in _texts(value)
-        ]
+    def _named_paths(self, project: str) -> Iterator[JsonObject]:
+        tool, folder, arguments = self._call.names[1], self._call.folder, self._arguments
+        named = [text for name, text in _leaves(arguments) if _PATH_ARGUMENT.search(name)]
         named += [
-            unquote(urlsplit(uri).path) for uri in _texts(arguments.get("uri")) if uri.startswith("file:///")
+            unquote(uri.removeprefix("file://"))
+            for name, uri in _leaves(arguments)
+            if name == "uri" and uri.startswith("file:///")
         ]
         if tool in ("Grep", "Glob"):
-            globs = _texts(arguments.get("glob" if tool == "Grep" else "pattern"))
-            named = [*(named or ["."]), *(os.path.join(*named[:1], glob) for glob in globs)]  # noqa: PTH118
-        access = "read" if self._call.read_only or tool in _READERS else "write"
-        yield from (part for path in named for part in _path_parts(path, self._call.folder, access, project))
-        if not named:
-            telling = [arguments[name] for name in _TELLING_ARGUMENTS if name in arguments] or list(
-                arguments.values()
+            start, glob = (
+                next(iter(named), "."),
+                jsonio.as_text(arguments.get("glob" if tool == "Grep" else "pattern")),
             )
-            yield from ({"value": text} for value in telling for text in _texts(value))
+            # Grep's wildcards match hidden files too, and a lone one at the front can match nothing.
+            forms = dict.fromkeys((glob, glob.removeprefix("**/"), glob.removeprefix("**/").strip("*")))
+            named = [start, *(os.path.join(start, each) for each in forms if each)]  # noqa: PTH118
+        access = "read" if self._call.read_only or tool in _READERS else "write"
+        return (part for path in named for part in _path_parts(path, folder, access, project))
+
+    def _values(self, *, incidental: bool) -> Iterator[JsonObject]:
+        """Beside a path they are incidental: a deny rule sees them, and an allow rule is about the path."""
+        if self._call.name in _READERS + _WRITERS:
+            return
+        telling = {name: self._arguments[name] for name in _TELLING_ARGUMENTS if name in self._arguments}
+        yield from ({"value": text, "incidental": incidental} for _, text in _leaves(telling))
+        rest = _leaves({name: value for name, value in self._arguments.items() if name not in telling})
+        yield from ({"value": text, "incidental": incidental or bool(telling)} for _, text in rest)
 
     def _host(self) -> str:
         try:
@@ -193,7 +214,7 @@ class Facts:
             return ""
 
 
-def _risk(call: ToolCall, runs_commands: bool, rules: Sequence[RiskRule]) -> str:
+def _risks(call: ToolCall, runs_commands: bool, rules: Sequence[RiskRule]) -> list[str]:
     risk = (
         "high"
         if runs_commands
@@ -202,8 +223,8 @@ def _risk(call: ToolCall, runs_commands: bool, rules: Sequence[RiskRule]) -> str
         else "medium"
     )
     matching = [rule for rule in rules if call.is_called(rule.tool)]
-    stated = [rule.risk for rule in matching if not rule.only_raises] or [risk]
-    return max([*stated, *(rule.risk for rule in matching)], key=RISKS.index)
+    risk = max((rule.risk for rule in matching if not rule.only_raises), key=RISKS.index, default=risk)
+    return list(dict.fromkeys((risk, max([risk, *(rule.risk for rule in matching)], key=RISKS.index))))
 
 
 def _spellings(command: Command, folder: str) -> Iterator[JsonObject]:
@@ -251,9 +272,15 @@ def _is_argv(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(each, str) for each in value)
 
 
-def _texts(value: object) -> list[str]:
-    members = value if isinstance(value, list) else [value]
-    return [str(each) for each in members if isinstance(each, str | int | float) and each != ""]
+def _leaves(arguments: JsonObject) -> Iterator[tuple[str, str]]:
+    """Each text or number at any depth, nearest first, with the name that it stands under."""
+    pending = deque(arguments.items())
+    while pending:
+        name, value = pending.popleft()
+        if isinstance(value, dict | list):
+            pending += value.items() if isinstance(value, dict) else ((name, each) for each in value)
+        elif isinstance(value, str | int | float) and value != "":
+            yield name, str(value)
 
 
 def _for_cedar(value: Any, depth: int) -> Any:

@@ -15,6 +15,11 @@ _SHELL_OPERATOR = re.compile(r"[|;&<>`]|\$\(")
 _ANYTHING = "(principal, action, resource)"
 # Claude Code's own rules take each of these names for all the tools of its kind.
 _FAMILIES = {"Edit": ("Write", "MultiEdit", "NotebookEdit"), "Read": ("Grep", "Glob")}
+_CHANGES_ITS_PATH = (
+    '(context.access == "write" && !(context.tool like "read*")) || '
+    '["rm", "mv", "cp", "ln", "tee", "dd", "truncate", "unlink", "install"].contains(context.program) || '
+    '(["sed", "perl"].contains(context.program) && (context.words.contains("-i") || context.command like "* -i*"))'
+)
 RULE_CHARACTERS_MAX = 1000
 
 
@@ -45,8 +50,10 @@ def protection(home: Path, guarded_files: Iterable[Path], folder: str) -> Source
     conditions = {
         "own command": f'(context.program == "counterfoil" && !({harmless})) || '
         '(context.unreadable && context.script like "*counterfoil *")',
-        "own home": f'{in_home} || context.typed like "*COUNTERFOIL_HOME*"',
-        "own rules": f'({is_guarded}) && context.access != "read"',
+        "own home": _any(
+            [in_home, *(f'context.typed like "*{each}COUNTERFOIL_HOME*"' for each in ("$", "${"))]
+        ),
+        "own rules": f"({is_guarded}) && ({_CHANGES_ITS_PATH})",
     }
     reason = quoted("An agent may not use Counterfoil's commands, its home or its rules. Ask the user to.")
     statements = [
@@ -127,7 +134,12 @@ def _allowing(glob: str, folder: str) -> str:
         return _host(glob)
     # An allowed command may not be turned into a way to write any file.
     command = f'!context.unreadable && context.access != "write" && ({_command("typed", glob)})'
-    other = f'if context.target == "" then context.value like {pattern(glob)} else ({_path("target", glob, folder)})'
+    # Unlike a deny rule, a bare name allows nothing outside the project.
+    within = "" if glob.startswith(("/", "~", "..")) else "context.in_project && "
+    path = f"{within}({_path('target', glob, folder)})"
+    other = (
+        f'if context.target == "" then context.incidental || context.value like {pattern(glob)} else ({path})'
+    )
     return f"if context.shell then ({command}) else ({other})"
 
 

@@ -13,7 +13,8 @@ when {
   context.path like "*/.gnupg" || context.path like "*/.gnupg/*" ||
   context.path like "*/.netrc" || context.path like "*/.env" || context.path like "*/.env.*"
 }
-unless { context.path like "*.example" || context.path like "*.sample" };
+unless { context.path like "*.example" || context.path like "*.sample" }
+unless { context.program == "echo" && context.access == "read" };
 
 @id("root")
 @reason("This run may not act as another user.")
@@ -26,7 +27,8 @@ when { ["sudo", "doas"].contains(context.program) };
 forbid (principal, action, resource)
 when {
   !context.in_project &&
-  (context.access == "write" || ["rm", "mv", "chmod", "chown", "tee", "dd"].contains(context.program))
+  (context.access == "write" || (context.program == "sed" && context.words.contains("-i")) ||
+   ["rm", "mv", "cp", "chmod", "chown", "tee", "dd"].contains(context.program))
 }
 unless { context.target like "/tmp/*" || context.target like "/private/tmp/*" };
 
