@@ -11,6 +11,7 @@ from counterfoil.gate.requests import Admitted
 from counterfoil.home import Home
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.journal.store import RunRow, WitnessRow
+from counterfoil.model.entries import AccountSet
 from counterfoil.records.audit import verify_store
 from counterfoil.records.export import ExportOptions, export_stored
 from tests.support.postgres import PostgresStore, throwaway_server
@@ -152,3 +153,41 @@ def test_witnesses_and_their_checkpoints_are_kept(connect):
     with store.read() as reader:
         assert reader.witnesses() == [WitnessRow("a", "new", 3, "refused")]
         assert list(reader.cosigned(20)) == [f"note {size}" for size in range(20, 101)]
+
+
+def test_resume_keys_and_effect_keys_find_their_runs(connect):
+    with connect().write() as writer:
+        writer.lock_key("ticket")
+        for position, run_id in enumerate("abc"):
+            writer.add_run(row(run_id))
+            writer.put_resume_key("other" if run_id == "c" else "ticket", run_id, position, finished=False)
+        writer.put_resume_key("ticket", "a", 9, finished=True)
+        for run_id in "aab":
+            writer.add_effect_key("order-1", run_id)
+    with connect().read() as reader:
+        assert (reader.newest_under("ticket"), reader.newest_under("tick%")) == ("b", None)
+        assert [(key, run.id) for key, run in reader.unfinished()] == [("ticket", "b"), ("other", "c")]
+        assert (sorted(reader.runs_using("order-1")), reader.runs_using("order-2")) == (["a", "b"], [])
+
+
+def test_account_limits_are_replaced_and_removed(connect):
+    team, raised = (AccountSet("acme", "month", "lead", {"cost": cost}) for cost in (5, 10**15))
+    project = AccountSet("acme/web", "day", "lead", {"cost": 1})
+    with connect().write() as writer:
+        for terms in (project, team, raised):
+            writer.put_account_limits(terms)
+    with connect().write() as writer:
+        assert writer.account_limits() == [raised, project]
+        writer.put_account_limits(AccountSet("acme/web", "day", "lead", {}))
+        assert writer.account_limits(["acme", "acme/web"]) == [raised]
+
+
+def test_approvals_are_found_by_prefix_until_they_expire(connect):
+    with connect().write() as writer:
+        writer.add_run(row("a"))
+        writer.add_approval("ab1", "a", 2**60)
+        writer.add_approval("ac2", "a", 7)
+    with connect().read() as reader:
+        assert reader.approvals() == [("ac2", "a"), ("ab1", "a")]
+        assert reader.approvals(expiring_after=7) == reader.approvals(id_prefix="ab") == [("ab1", "a")]
+        assert reader.approvals(id_prefix="a%") == []
