@@ -413,6 +413,16 @@ def test_a_finished_run_gives_a_caught_refusal_again(ledger, shell):
             run.effect("refund", never, 1)
 
 
+def test_a_finished_run_does_not_give_a_lifted_hold_again(shell):
+    crashed(lambda run: run.effect("refund", lambda payload, key: die(), 1))
+    with refused("effect_in_doubt"), open_run("ticket") as run:
+        run.effect("refund", never, 1)
+    shell("resolve", "ticket:0", "--done", "--result", '"paid"')
+    for finished in (False, True):
+        with open_run("ticket") as run:
+            assert (run.finished, run.effect("refund", never, 1)) == (finished, "paid")
+
+
 def test_a_retry_of_what_surrounds_an_effect_does_not_repeat_it(ledger):
     with open_run("ticket") as run:
         for divisor in (0, 1):

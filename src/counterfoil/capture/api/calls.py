@@ -207,7 +207,10 @@ class _PlacedCall(Call):
         if (
             refused
             and (step is None or step.index < refused.index)
-            and (session.finished or session.history.was_retried(refused))
+            and (
+                (session.finished and session.history.was_final(refused))
+                or session.history.was_retried(refused)
+            )
         ):
             reason = (
                 session.content(refused, "reason")

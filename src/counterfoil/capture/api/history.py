@@ -35,7 +35,10 @@ class History:
         self._last_sent: dict[tuple[int | None, str, str, str], Step] = {}
         self._first_raised: dict[str, int] = {}
         self._retried_from = sys.maxsize
-        # Each slot's newest refusal, which a finished turn gives again.
+        self._last_attempt = max(
+            (each.number for each in run.attempts if each.started.turn == turn), default=0
+        )
+        # Each slot's newest refusal.
         self.refusals: dict[str, Step] = {}
         self._effects_due: dict[str, Step] = {}
         self._effects_within: dict[str, list[str]] = defaultdict(list)
@@ -75,6 +78,10 @@ class History:
             return False
         later = self._last_sent.get((refused.attempt, place.scope, refused.opened.name, place.fingerprint))
         return later is not None and later.index > refused.index
+
+    def was_final(self, refused: Step) -> bool:
+        """Whether the turn's last attempt met this refusal. An earlier hold may have been lifted since."""
+        return refused.attempt == self._last_attempt
 
     def note_retry(self, place: CodePlace) -> None:
         """A step that once raised may give a result this time, and the code after it other arguments."""
