@@ -10,7 +10,7 @@ demo: .venv/.product
 	$(BIN)/counterfoil demo
 
 test: .venv/.development
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.development
 	$(BIN)/ruff check .
