@@ -1,6 +1,5 @@
 """`counterfoil.toml`, of the user and of the project. Flags and `open_run` fill in the same record."""
 
-import difflib
 import os
 import re
 import tomllib
@@ -15,6 +14,7 @@ from counterfoil.model.durations import parse_ms
 from counterfoil.model.errors import BadInput
 from counterfoil.model.money import parse_usd
 from counterfoil.model.policy import RISKS
+from counterfoil.model.words import suggestion
 
 FILE_NAME = "counterfoil.toml"
 VERSION = 1
@@ -123,11 +123,7 @@ def read_settings(path: Path, *, of_project: bool) -> Settings:
 
 def _require_known(key: str, known: list[str], *, of_project: bool = False) -> None:
     if key not in known:
-        close = difflib.get_close_matches(key.lower().replace("-", "_"), known, n=1)
-        raise BadInput(
-            "this is not a setting. "
-            + (f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}.")
-        )
+        raise BadInput(f"this is not a setting. {suggestion(key.lower().replace('-', '_'), known)}")
     if of_project and key in _USER_ONLY:
         raise BadInput(
             "a project may not set this. Move it to your own file, which `counterfoil init --user` writes."

@@ -13,7 +13,7 @@ from counterfoil import open_run
 from tests.support.errors import refused
 from tests.support.killing import die, exit_code, forked, killed_in
 from tests.support.requirements import outside_data
-from tests.support.shell import python, wait_until
+from tests.support.shell import python, waiting
 
 CAP = "refund:cents<=10000"
 
@@ -21,10 +21,6 @@ CAP = "refund:cents<=10000"
 def refund(send, cents=400, name="ticket", **terms):
     with open_run(name, **terms) as run:
         return run.effect("refund", send, {"cents": cents}, keyed=True)
-
-
-def waiting(shell):
-    return wait_until(lambda: shell.json("approvals"), "a call waits")[0]
 
 
 def test_a_denial_is_a_signed_receipt_with_the_policys_digest_and_its_rule(ledger, shell):

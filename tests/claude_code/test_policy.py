@@ -7,15 +7,11 @@ import pytest
 from tests.claude_code.test_interactive import HUMAN_PAUSE_S, say, session
 from tests.claude_code.test_resuming import REFUND, desk, last_said  # noqa: F401
 from tests.support.replies import Call, Turn
-from tests.support.shell import DUMMY_KEY, finish, outline, wait_until
+from tests.support.shell import DUMMY_KEY, finish, outline, waiting
 
 
 def bash(command):
     return Turn(calls=[Call("Bash", {"command": command})])
-
-
-def waiting(shell):
-    return wait_until(lambda: shell.json("approvals"), "a call waits")[0]["id"]
 
 
 def test_it_is_denied_curl_sees_why_and_carries_on(claude, model, shell):
@@ -32,10 +28,10 @@ def test_it_waits_for_an_approval_and_then_proceeds(claude, model, shell):
         *claude.command("--allowedTools", "Bash", options=("--ask", "Bash(touch *)")),
         stdin=subprocess.DEVNULL,
     )
-    approval = waiting(shell)
+    approval = waiting(shell)["id"]
     assert (shell.show()["status"], list(shell.folder.iterdir())) == ("waiting", [])
     shell("approve", approval)
-    shell("reject", waiting(shell), "--reason", "not that one")
+    shell("reject", waiting(shell)["id"], "--reason", "not that one")
     assert f"counterfoil approve {approval}" in finish(supervisor).stderr
     assert ([path.name for path in shell.folder.iterdir()], "not that one" in last_said(model)) == (
         ["approved"],
@@ -62,7 +58,7 @@ def test_a_hook_and_the_proxy_need_one_approval_and_count_one_payout(claude, des
         *claude.command(*desk, options=("--ask", "refund*", "--cap", "refund:cents<=100")),
         stdin=subprocess.DEVNULL,
     )
-    shell("approve", waiting(shell))
+    shell("approve", waiting(shell)["id"])
     finish(supervisor)
     run = shell.show()
     assert (ledger.payloads, run["totals"]["paid_out"]) == ([{"cents": 99}], {"refund:cents": "99"})

@@ -5,11 +5,7 @@ import pytest
 from tests.mcp_proxy.test_effects import code_of
 from tests.mcp_proxy.test_official_client import SDK_SERVER, http_server, route, session
 from tests.support.mcp_client import text_of
-from tests.support.shell import outline, wait_until
-
-
-def waiting(shell):
-    return wait_until(lambda: shell.json("approvals"), "a call waits")[0]["id"]
+from tests.support.shell import outline, wait_until, waiting
 
 
 def test_rules_and_caps_hold_and_a_failed_payout_does_not_count(connect, ledger):
@@ -33,10 +29,13 @@ def test_a_waiting_call_holds_up_no_other_and_its_approval_survives_a_restart(co
     options = ("--run", "ticket", "--ask", "refund*")
     client = connect(*options)
     client.start_call("refund", cents=400)
-    approval = waiting(shell)
+    approval = waiting(shell)["id"]
     assert (text_of(client.call("lookup")), shell.show()["status"]) == ("lookup done", "waiting")
     client.kill()
-    assert (outline(shell.show(), "tool_call")[0], waiting(shell)) == (("refund", "interrupted"), approval)
+    assert (outline(shell.show(), "tool_call")[0], waiting(shell)["id"]) == (
+        ("refund", "interrupted"),
+        approval,
+    )
     client = connect(*options)
     request_id = client.start_call("refund", cents=400)
     wait_until(lambda: shell.show()["status"] == "waiting", "it waits again")
@@ -47,7 +46,7 @@ def test_a_waiting_call_holds_up_no_other_and_its_approval_survives_a_restart(co
 def test_a_call_that_its_client_cancelled_is_not_sent_when_it_is_approved(connect, ledger, shell):
     client = connect("--ask", "refund")
     request_id = client.start_call("refund")
-    approval = waiting(shell)
+    approval = waiting(shell)["id"]
     client.send({"method": "notifications/cancelled", "params": {"requestId": request_id}})
     client.call("lookup")
     assert "Nothing waits" in shell("approve", approval).stderr
@@ -60,7 +59,7 @@ def test_a_call_waits_over_http(ledger, shell, how):
     async def work(client, progress):
         await client.list_tools()
         call = asyncio.create_task(client.call_tool("refund", {"order": "a"}))
-        approval = await asyncio.to_thread(waiting, shell)
+        approval = (await asyncio.to_thread(waiting, shell))["id"]
         await client.call_tool("count", {"up_to": 0})
         await asyncio.to_thread(shell, "approve", approval)
         return [(await call).structured_content]

@@ -117,6 +117,11 @@ def finish(process, code=0, input=""):
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
+def waiting(shell):
+    """The first call that waits for approval, once there is one."""
+    return wait_until(lambda: shell.json("approvals"), "a call waits")[0]
+
+
 def outline(run, *kinds):
     return [(step["name"], step["status"]) for step in run["steps"] if step["kind"] in kinds]
 

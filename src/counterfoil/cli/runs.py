@@ -68,7 +68,7 @@ def show(reference: str, as_json: bool) -> int:
             output.document(documents.run_document(run, recorded.status, read))
         elif index is None:
             output.lines([*warning, *timeline.render(run, recorded.status, read, output.columns())])
-            output.lines(wording.children_in_doubt(recorded.children))
+            output.lines(wording.children_in_doubt(recorded.children()))
         else:
             chosen = step_of(run, index)
             receipt = None if chosen.receipt_seq is None else recorded.receipt(chosen.receipt_seq)

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from counterfoil.evidence import approvals, receipts
 from counterfoil.evidence.authority.logins import Login
 from counterfoil.evidence.keys import SigningKey
-from counterfoil.gate import authority
 from counterfoil.gate.budget import Objection
+from counterfoil.gate.steps import receipt_signer
 from counterfoil.journal import reading
 from counterfoil.journal.appending import Appender, Packed
 from counterfoil.journal.journal import Journal
 from counterfoil.model.content import Content, Contents, text_content
-from counterfoil.model.entries import ApprovalDecided, ApprovalRequested, SignedReceipt, encode
+from counterfoil.model.entries import ApprovalDecided, ApprovalRequested, encode
 from counterfoil.model.errors import BadInput
 from counterfoil.model.state import Approval, Run
 from counterfoil.model.step import Step
@@ -95,17 +95,9 @@ class Approvals:
         self, commit: Appender, approval: Approval, decided: ApprovalDecided, origin: str, payloads: Packed
     ) -> None:
         step = commit.run.steps[approval.step]
-
-        def receipt(position: int) -> SignedReceipt:
-            issue = receipts.Issue(
-                commit.run.id,
-                step.started_at,
-                position,
-                self._journal.ambient.random(receipts.ID_RANDOM_BYTES),
-            )
-            facts = receipts.facts_of_approval(step, decided, authority.chain_at(commit, step.started_at))
-            return receipts.sign(self._journal.key, issue, facts)
-
+        receipt = receipt_signer(
+            self._journal, commit, step, lambda chain: receipts.facts_of_approval(step, decided, chain)
+        )
         commit.add(decided, origin, step=step.index, payloads=payloads, receipt=receipt)
 
 

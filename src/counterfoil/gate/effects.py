@@ -8,6 +8,7 @@ from counterfoil.evidence.salting import fingerprint
 from counterfoil.gate import authority
 from counterfoil.gate.budget import Objection
 from counterfoil.gate.requests import CallAsk, Outcome, Reconcile
+from counterfoil.gate.steps import StepWriter
 from counterfoil.journal import reading
 from counterfoil.journal.appending import Appender
 from counterfoil.journal.journal import Journal
@@ -17,7 +18,7 @@ from counterfoil.model import reducer
 from counterfoil.model.entries import HOME_STREAM, Delivery, StepRef
 from counterfoil.model.state import Run
 from counterfoil.model.step import Step
-from counterfoil.model.vocabulary import StepCode, StepStatus
+from counterfoil.model.vocabulary import Origin, StepCode, StepStatus
 
 IN_DOUBT = "effect_in_doubt"
 CONFLICT = "idempotency_payload_conflict"
@@ -47,16 +48,14 @@ Verdict = Sent | Objection | Reconcile | None
 
 class EffectJudge:
     def __init__(self, journal: Journal, leases: Leases) -> None:
-        self._journal, self._leases = journal, leases
+        self._journal, self._leases, self._steps = journal, leases, StepWriter(journal)
 
-    def orphans(self, run: Run, living: str | None = None) -> list[Step]:
-        """The open calls of a proxy that has died while its run goes on."""
-        senders = ((step, step.delivery and step.delivery.sender) for step in run.open_steps.values())
-        return [
-            step
-            for step, sender in senders
-            if sender and sender != living and not self._leases.is_held(sender, 0)
-        ]
+    def settle_orphans(self, commit: Appender, living: str | None = None) -> None:
+        """End the open calls of a proxy that has died while its run goes on."""
+        for step in list(commit.run.open_steps.values()):
+            sender = step.delivery and step.delivery.sender
+            if sender and sender != living and not self._leases.is_held(sender, 0):
+                self._steps.settle(commit, step, unanswered(step, "sender_died"), {}, Origin.RECOVERY)
 
     def judge(self, commit: Appender, ask: CallAsk, *, placed: bool) -> tuple[Delivery, Verdict]:
         """A `placed` call is known by its place in the code, and any other by its payload."""

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from counterfoil.gate import effects
 from counterfoil.gate.attempts import Attempts
 from counterfoil.gate.effects import EffectJudge
 from counterfoil.gate.requests import Outcome
@@ -82,10 +81,7 @@ class Interventions:
         outcome = Outcome(status=status, code=StepCode.RESOLVED, facts={"by": resolution.by})
         self._attempts.recover(doubt.run)
         with self._journal.append(doubt.run) as commit:
-            for orphan in self._effects.orphans(commit.run):
-                self._steps.settle(
-                    commit, orphan, effects.unanswered(orphan, "sender_died"), {}, Origin.RECOVERY
-                )
+            self._effects.settle_orphans(commit)
             self._steps.settle(commit, _in_doubt(commit, doubt.step), outcome, payloads, resolution.origin)
             return commit.run
 

@@ -66,7 +66,7 @@ def purses(commit: Appender, held: list[Standing]) -> list[Purse]:
             Balance(each.spent, each.reserved),
             stop=_stop(commit, each),
             described=_described(each),
-            remedy=_remedy(commit, each),
+            remedy=_remedy(each),
         )
         for each in costs
     ]
@@ -76,13 +76,13 @@ def against_accounts(commit: Appender, held: list[Standing]) -> Objection | None
     for each in held:
         if each.meter != Meter.COST and each.spent >= each.limit:
             stop = _stop(commit, each)
-            return Objection(stop.code, f"{_described(each)}. {_remedy(commit, each)}", stop)
+            return Objection(stop.code, f"{_described(each)}. {_remedy(each)}", stop)
     return None
 
 
 def against_tokens(commit: Appender) -> Objection | None:
     run = commit.run
-    return _past(commit, Meter.TOKENS, run.totals.tokens, run.limits.tokens)
+    return _past(Meter.TOKENS, run.totals.tokens, run.limits.tokens)
 
 
 def against_tool_call(commit: Appender, name: str, arguments: PayloadRef | None) -> Objection | None:
@@ -98,7 +98,7 @@ def against_tool_call(commit: Appender, name: str, arguments: PayloadRef | None)
         return Objection(
             stop.code, f"This same call has given the same result {times} times, so the run is stopped.", stop
         )
-    return _past(commit, Meter.TOOL_CALLS, run.totals.tool_calls, run.limits.tool_calls)
+    return _past(Meter.TOOL_CALLS, run.totals.tool_calls, run.limits.tool_calls)
 
 
 def warnings(commit: Appender, held: list[Standing]) -> Iterator[tuple[Noted, str]]:
@@ -114,7 +114,7 @@ def _described(held: Standing) -> str:
     return f"The account {held.terms.name} has used {used} of its {limit}{_SPANS[Per(held.terms.per)]}"
 
 
-def _past(commit: Appender, meter: Meter, used: int, limit: int | None) -> Objection | None:
+def _past(meter: Meter, used: int, limit: int | None) -> Objection | None:
     if limit is None or used < limit:
         return None
     kind, code, unit = _STOPS[meter]
@@ -144,6 +144,6 @@ def _stop(commit: Appender, held: Standing) -> StopReason:
     return StopReason(kind, code, True, f"{level}_{_CLASSES[per]}", aggregate, held.terms.name)
 
 
-def _remedy(commit: Appender, held: Standing) -> str:
+def _remedy(held: Standing) -> str:
     wait = "" if held.terms.per == Per.TOTAL else f" or wait for the next {held.terms.per} (UTC)"
     return f"Raise it with `counterfoil budget set {held.terms.name}`{wait}, and then resume the run."

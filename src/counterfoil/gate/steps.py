@@ -1,6 +1,9 @@
 """Writes a step's entries, with a receipt for each action that settles."""
 
+from collections.abc import Callable, Sequence
+
 from counterfoil.evidence import receipts
+from counterfoil.evidence.authority.chains import Judged
 from counterfoil.gate import authority, budget, limits
 from counterfoil.gate.requests import Outcome, Refused, StepRequest
 from counterfoil.journal.appending import Appender, Packed
@@ -109,32 +112,33 @@ class StepWriter:
     def add_settled(
         self, commit: Appender, step: Step, settled: StepSettled, origin: str, payloads: Packed
     ) -> None:
-        def receipt(position: int) -> SignedReceipt:
-            # It bears the time of admission, which is when the grant had to hold.
-            issue = receipts.Issue(
-                commit.run.id,
-                step.started_at,
-                position,
-                self._journal.ambient.random(receipts.ID_RANDOM_BYTES),
-            )
+        def describe(chain: Sequence[Judged]) -> receipts.Facts:
             results = {role: payload.ref for role, payload in payloads.items()}
-            chain = authority.chain_at(commit, step.started_at)
-            return receipts.sign(
-                self._journal.key,
-                issue,
-                receipts.facts_of_step(
-                    step, settled, results, chain, commit.run.approvals.get(step.approval or "")
-                ),
-            )
+            approval = commit.run.approvals.get(step.approval or "")
+            return receipts.facts_of_step(step, settled, results, chain, approval)
 
         # A receipt vouches for an action that we saw before it happened, and for no other.
-        signer = receipt if step.opened.gated else None
+        signer = receipt_signer(self._journal, commit, step, describe) if step.opened.gated else None
         commit.add(settled, origin, attempt=step.attempt, step=step.index, payloads=payloads, receipt=signer)
 
     def plain_facts(self, facts: Facts) -> Facts:
         return {
             key: self._identifier(value) if isinstance(value, str) else value for key, value in facts.items()
         }
+
+
+def receipt_signer(
+    journal: Journal, commit: Appender, step: Step, describe: Callable[[Sequence[Judged]], receipts.Facts]
+) -> Callable[[int], SignedReceipt]:
+    """A step's receipts bear the time of its admission, which is when the grant had to hold."""
+
+    def sign(position: int) -> SignedReceipt:
+        issue = receipts.Issue(
+            commit.run.id, step.started_at, position, journal.ambient.random(receipts.ID_RANDOM_BYTES)
+        )
+        return receipts.sign(journal.key, issue, describe(authority.chain_at(commit, step.started_at)))
+
+    return sign
 
 
 def _intent(request: StepRequest, reservation: budget.Reservation) -> ModelIntent | None:

@@ -58,11 +58,8 @@ class ToolCallGate:
         payloads: Packed,
         evaluator: "Evaluator | None",
     ) -> Decision:
-        if (ask := request.call) is not None:
-            for orphan in self.effects.orphans(commit.run, ask.sender):
-                self.steps.settle(
-                    commit, orphan, effects.unanswered(orphan, "sender_died"), {}, Origin.RECOVERY
-                )
+        if request.call is not None:
+            self.effects.settle_orphans(commit, request.call.sender)
         return _Admission(self, commit, lease, request, payloads).decide(evaluator)
 
 

@@ -6,14 +6,12 @@ from typing import NamedTuple
 from counterfoil.ambient import SYSTEM
 from counterfoil.gate.approvals import Approvals, Approver
 from counterfoil.home import Home
-from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases
 from counterfoil.journal.store import Reader
-from counterfoil.model.entries import PayloadRef
 from counterfoil.model.errors import BadInput
 from counterfoil.model.state import Approval, Run
 from counterfoil.records import grants, queries, witnessing
-from counterfoil.records.recorded import ERASED
+from counterfoil.records.recorded import stored_content
 from counterfoil.records.writing import acting_user, open_for_writing
 
 _ID_PREFIX = re.compile("[0-9a-f]{4,}")
@@ -48,14 +46,15 @@ def waiting(home: Home) -> list[Waiting]:
 
 
 def _described(reader: Reader, run: Run, approval: Approval) -> Waiting:
-    def content(ref: PayloadRef) -> bytes:
-        return (
-            ERASED if ref.digest in run.erased else reading.read_payload(reader, run.id, ref.digest).content
-        )
-
     payloads = run.steps[approval.step].payloads
     arguments, folder = payloads.get("changed_input") or payloads["input"], payloads.get("folder")
-    return Waiting(run, approval, content(arguments), arguments.masked, content(folder) if folder else None)
+    return Waiting(
+        run,
+        approval,
+        stored_content(reader, run, arguments.digest),
+        arguments.masked,
+        stored_content(reader, run, folder.digest) if folder else None,
+    )
 
 
 def decide(home: Home, reference: str, approved: bool, why: str | None) -> tuple[Run, Approval]:

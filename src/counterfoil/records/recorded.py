@@ -18,6 +18,7 @@ from counterfoil.formats import behalf
 from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.leases import FileLeases
+from counterfoil.journal.store import Reader
 from counterfoil.masking import Masker
 from counterfoil.model import reducer
 from counterfoil.model.content import Draft
@@ -44,7 +45,8 @@ class Recorded(NamedTuple):
     content: Callable[[str], bytes]
     receipt: Callable[[int], SignedReceipt | None]
     findings: list[Finding]
-    children: Sequence[Summary] = ()
+    # On demand, since finding them reads every unfinished run's summary.
+    children: Callable[[], Sequence[Summary]] = tuple
 
 
 @contextmanager
@@ -61,9 +63,7 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
 
         def content(digest: str) -> bytes:
             with store.read() as reader:
-                return (
-                    ERASED if digest in run.erased else reading.read_payload(reader, run.id, digest).content
-                )
+                return stored_content(reader, run, digest)
 
         def receipt(seq: int) -> SignedReceipt | None:
             with store.read() as reader:
@@ -77,8 +77,12 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
             content,
             receipt,
             findings,
-            queries.unfinished_children(store, FileLeases(home.leases), run.id),
+            lambda: queries.unfinished_children(store, FileLeases(home.leases), run.id),
         )
+
+
+def stored_content(reader: Reader, run: Run, digest: str) -> bytes:
+    return ERASED if digest in run.erased else reading.read_payload(reader, run.id, digest).content
 
 
 def _names_a_file(home: Home, reference: str) -> bool:

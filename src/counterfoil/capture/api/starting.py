@@ -21,7 +21,6 @@ from counterfoil.model.policy import APPROVAL_TIMEOUT_MS
 from counterfoil.model.state import Run, Summary
 from counterfoil.model.vocabulary import PYTHON_AGENT, Disposition, Origin
 from counterfoil.records import queries
-from counterfoil.records.writing import OpenHome
 from counterfoil.settings import Settings, read_layers
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def open_session(options: "Options") -> Session:
             behind_parent=enclosing.meters_model_calls(os.environ),
             origin=Origin.API,
         )
-        return _open(home, opened, terms.applied_to(request), options.wait)
+        return _open(home, terms.applied_to(request), options.wait)
 
 
 def _given(options: "Options", budget: int | None) -> Settings:
@@ -99,8 +98,8 @@ def _given(options: "Options", budget: int | None) -> Settings:
     )
 
 
-def _open(home: SharedHome, opened: OpenHome, request: StartRun, waits: bool) -> Session:
-    turn = request.attempt.turn
+def _open(home: SharedHome, request: StartRun, waits: bool) -> Session:
+    opened, turn = home.opened, request.attempt.turn
     while True:
         with opened.store.read() as reader:
             run_id = reader.newest_under(request.run.resume_key or "")

@@ -17,7 +17,7 @@ from counterfoil import jsonio
 from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, Upstream
 from counterfoil.capture.mcp import http_replies
 from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Ending, heeded_signals
-from counterfoil.capture.mcp.lines import TOO_LARGE, LineWriter, read_lines
+from counterfoil.capture.mcp.lines import TOO_LARGE_ANSWER, LineWriter, read_lines
 from counterfoil.capture.mcp.mediator import Mediator, Routed, Ticket
 from counterfoil.capture.mcp.parked import unparked
 from counterfoil.formats.mcp import http, messages
@@ -88,7 +88,7 @@ class HttpBridge:
 
     async def _take(self, line: bytes | None) -> None:
         if line is None:
-            self._to_client.write(jsonio.dumps(messages.error(None, messages.INVALID_REQUEST, TOO_LARGE)))
+            self._to_client.write(TOO_LARGE_ANSWER)
             return
         routed = self._mediator.from_client(line)
         if routed.parked is None:
@@ -130,14 +130,13 @@ class HttpBridge:
             self._turn_away(routed, f"The server cannot be reached: {problem}.")
         except TRANSPORT_ERRORS as problem:
             cause = problem
-
-        def is_unanswered() -> bool:
-            return any(map(self._mediator.is_open, routed.tickets))
-
         if stream.last_event is not None and not isinstance(cause, http_replies.TooLarge):
-            await self._follow(stream, is_unanswered)
+            await self._follow(stream, lambda: self._is_unanswered(routed))
         for ticket in routed.tickets:
             self._to_client.write(self._mediator.give_up(ticket, *http_replies.loss(cause)))
+
+    def _is_unanswered(self, routed: Routed) -> bool:
+        return any(map(self._mediator.is_open, routed.tickets))
 
     async def _post_in_session(self, routed: Routed) -> aiohttp.ClientResponse:
         message, session = routed.members[0], self._session
@@ -179,9 +178,7 @@ class HttpBridge:
         if initializes and (session_id := response.headers.get(http.SESSION_HEADER)):
             self._session[http.SESSION_HEADER] = session_id
         if response.status == 200 and response.content_type == http.EVENT_STREAM:
-            await self._read_events(
-                response, stream, lambda: any(map(self._mediator.is_open, routed.tickets))
-            )
+            await self._read_events(response, stream, lambda: self._is_unanswered(routed))
             return
         body = await http_replies.whole(response.content)
         members = messages.parse(body)

@@ -7,9 +7,11 @@ import os
 import threading
 from collections.abc import Iterator
 
-from counterfoil.formats.mcp.messages import MESSAGE_BYTES_MAX
+from counterfoil import jsonio
+from counterfoil.formats.mcp.messages import INVALID_REQUEST, MESSAGE_BYTES_MAX, error
 
 TOO_LARGE = f"The message is larger than the limit of {MESSAGE_BYTES_MAX >> 20} MiB."
+TOO_LARGE_ANSWER = jsonio.dumps(error(None, INVALID_REQUEST, TOO_LARGE))
 _BUFFER_BYTES = 2**16
 
 

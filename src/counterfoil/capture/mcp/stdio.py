@@ -8,9 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from counterfoil import jsonio
 from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Ending, heeded_signals
-from counterfoil.capture.mcp.lines import TOO_LARGE, LineWriter, read_lines
+from counterfoil.capture.mcp.lines import TOO_LARGE, TOO_LARGE_ANSWER, LineWriter, read_lines
 from counterfoil.capture.mcp.mediator import Mediator, Routed
 from counterfoil.capture.process import tree
 from counterfoil.capture.process.agent_process import CannotStart, shell_code
@@ -100,7 +99,7 @@ class StdioRelay:
     def _relay_client(self) -> None:
         for line in read_lines(0):
             if line is None:
-                self._to_client.write(jsonio.dumps(messages.error(None, messages.INVALID_REQUEST, TOO_LARGE)))
+                self._to_client.write(TOO_LARGE_ANSWER)
                 continue
             routed = self._mediator.from_client(line)
             if (parked := routed.parked) is None:

@@ -12,6 +12,7 @@ from counterfoil import jsonio
 from counterfoil.gate.policy.facts import ATTRIBUTES
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.errors import BadInput
+from counterfoil.model.words import suggestion
 
 TEXT_BYTES_MAX = 2**20
 # Cedar's parser recurses, and would overflow its stack far above this.
@@ -162,13 +163,11 @@ def _faults(rule: Rule, tree: JsonObject, read: set[str], statement: str) -> Ite
     for attribute in sorted(read - ATTRIBUTES.keys()):
         yield Problem(
             at(f".{attribute}"),
-            f"a call has no context.{attribute}. {_suggestion(attribute, list(ATTRIBUTES))}",
+            f"a call has no context.{attribute}. {suggestion(attribute, ATTRIBUTES)}",
         )
     for note in as_object(tree.get("annotations")):
         if note not in _ANNOTATIONS and difflib.get_close_matches(note, _ANNOTATIONS):
-            yield Problem(
-                at(f"@{note}"), f"@{note} means nothing here. {_suggestion(note, list(_ANNOTATIONS))}"
-            )
+            yield Problem(at(f"@{note}"), f"@{note} means nothing here. {suggestion(note, _ANNOTATIONS)}")
     if rule.asks and not rule.forbids:
         yield Problem(at("@ask"), "@ask goes on a forbid: the call is forbidden unless a person approves it.")
     for role, kind in _ENTITIES.items():
@@ -189,8 +188,3 @@ def _faults(rule: Rule, tree: JsonObject, read: set[str], statement: str) -> Ite
                 f"a call that lacks {name} is denied. Test `context.args has {name}` first, or name the tool."
             )
             yield Problem(at(f"args.{name}"), text, False)
-
-
-def _suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}."

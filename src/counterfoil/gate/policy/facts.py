@@ -95,9 +95,13 @@ class ToolCall(NamedTuple):
         hooked = re.fullmatch(r"mcp__(.+?)__(.+)", self.name)
         return (hooked[1], hooked[2]) if hooked else (self.server, self.name)
 
-    def is_called(self, glob: str) -> bool:
+    @property
+    def full_name(self) -> str:
         server, tool = self.names
-        spellings = (tool, as_hooks_spell(f"mcp__{server}__{tool}") if server else tool)
+        return as_hooks_spell(f"mcp__{server}__{tool}") if server else tool
+
+    def is_called(self, glob: str) -> bool:
+        spellings = (self.names[1], self.full_name)
         return any(fnmatchcase(name, each) for name in spellings for each in (glob, as_hooks_spell(glob)))
 
 
@@ -120,7 +124,7 @@ class Facts:
         facts = {
             "tool": tool,
             "server": server,
-            "full_name": as_hooks_spell(f"mcp__{server}__{tool}") if server else tool,
+            "full_name": call.full_name,
             "subagent": call.subagent,
             "script": script if isinstance(script, str) else " ".join(script),
             "shell": self._script is not None,
