@@ -11,7 +11,17 @@ from pathlib import Path
 
 import click
 
-_PARSING_PACKAGES = ("analysis", "evidence", "formats", "gate.policy", "model", "records", "shell", "views")
+_PARSING_PACKAGES = (
+    "analysis",
+    "capture.drivers",
+    "evidence",
+    "formats",
+    "gate.policy",
+    "model",
+    "records",
+    "shell",
+    "views",
+)
 
 
 @click.command()

@@ -7,6 +7,8 @@ import zlib
 from pathlib import Path
 from unittest import mock
 
+from counterfoil.home import Home
+from counterfoil.records.writing import open_for_writing
 from tests.support.prp_commands import invoke
 
 
@@ -23,6 +25,8 @@ def scratch():
 
 def saved(data: bytes, name: str = "input") -> Path:
     path = Path(name).absolute()
+    # A file system may flush a file that is written over, and spare a new one.
+    path.unlink(missing_ok=True)
     path.write_bytes(data)
     return path
 
@@ -37,10 +41,22 @@ def one_of(choices, data: bytes):
     return choices[zlib.crc32(data) % len(choices)]
 
 
-def command(*arguments) -> None:
-    """Each has a new home."""
+@contextlib.contextmanager
+def new_folder():
+    """It is the home meanwhile."""
     with (
-        tempfile.TemporaryDirectory(dir=Path.cwd()) as home,
-        mock.patch.dict(os.environ, COUNTERFOIL_HOME=home),
+        tempfile.TemporaryDirectory(dir=Path.cwd()) as folder,
+        mock.patch.dict(os.environ, COUNTERFOIL_HOME=folder),
     ):
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def new_home():
+    with new_folder() as folder, open_for_writing(Home(folder)) as opened:
+        yield opened
+
+
+def command(*arguments) -> None:
+    with new_folder():
         invoke(*arguments)

@@ -12,6 +12,7 @@ from counterfoil.analysis.conduct.scripts import Scripts
 from counterfoil.capture.command_secrets import learn_command
 from counterfoil.capture.drivers.claude_code import arguments as claude_arguments
 from counterfoil.capture.drivers.codex import arguments as codex_arguments
+from counterfoil.capture.drivers.scripted.script import read_script
 from counterfoil.cli import grants, values
 from counterfoil.evidence import access_tokens, trust
 from counterfoil.evidence.authority import issuing, scopes
@@ -31,14 +32,15 @@ from counterfoil.gate.policy.evaluator import Evaluator
 from counterfoil.gate.policy.facts import ToolCall
 from counterfoil.masking import Masker
 from counterfoil.model import policy, references
-from counterfoil.model.errors import Error
+from counterfoil.model.errors import Error, own_fault
 from counterfoil.prices.overrides import read_overrides
 from counterfoil.scrubbing import Scrubber
-from fuzz import seeds, signing
+from fuzz import agent_seeds, agents, procedures, seeds, servers, signing, wiring
 from fuzz.scratch import command, one_of, saved, text_of
 from tests.support.prp_commands import invoke
 from tests.support.workbench import KEY
 
+_OWN_FAULT = str(own_fault(Exception())).partition("(")[0]
 _FOLDER = "/srv/shop"
 _ON_A_RUN = (
     *("show {}", "show {} --json", "show {}:{n}", "show {}:{n} --json", "import {}", "import {} --lenient"),
@@ -60,8 +62,11 @@ class Target(NamedTuple):
 
     def attempt(self, data: bytes) -> None:
         """Whatever it raises is a fault."""
-        with contextlib.suppress(Error):
+        try:
             self.read(data)
+        except Error as refusal:
+            if str(refusal).startswith(_OWN_FAULT):
+                raise
 
 
 def _given_to(*commands: str, signed=None):
@@ -129,6 +134,7 @@ def _prp_frame(data: bytes) -> None:
 def _model_request(data: bytes) -> None:
     if (body := jsonio.loads_object(data)) is None:
         return
+    wiring.replayed_request(body)
     for api in APIS.values():
         api.read_request(body, data)
         jsonio.dumps(body | api.usage_changes(body) | api.output_changes(body, 1500))
@@ -286,4 +292,22 @@ TARGETS = {
     "value": Target(_value, seeds.values, is_json=False),
     "masking": Target(_masking, seeds.secrets),
     "agent-arguments": Target(_agent_arguments, seeds.agent_arguments, is_json=False),
+    "agent-settings": Target(wiring.agent_settings, wiring.agents_settings),
+    "acp-turn": Target(agents.played_to("acp"), agent_seeds.acp),
+    "claude-code-turn": Target(agents.played_to("claude-code"), agent_seeds.claude_code_turns),
+    "claude-code-hook": Target(agents.played_to("claude-code", hooks=True), agent_seeds.claude_code_hooks),
+    "codex-turn": Target(agents.played_to("codex"), agent_seeds.codex_turns),
+    "codex-hook": Target(agents.played_to("codex", hooks=True), agent_seeds.codex_hooks),
+    "harness-turn": Target(agents.played_to("scripted"), agent_seeds.harness_turns),
+    "prp-command": Target(agents.played_to("scripted"), agent_seeds.prp_commands),
+    "script": Target(lambda data: read_script(saved(data)), agent_seeds.scripts),
+    "mcp-session": Target(wiring.mcp_session, wiring.mcp_sessions),
+    "job": Target(wiring.submitted_job, wiring.submitted_jobs),
+    "header": Target(wiring.header, wiring.headers, is_json=False),
+    "procedure": Target(procedures.ask, procedures.calls),
+    "people": Target(servers.people_file, servers.people_files, is_json=False),
+    "issuer-answer": Target(servers.issuer, servers.issuers_answers),
+    "judge-answer": Target(servers.judge, servers.judges_answers),
+    "short-answer": Target(servers.short_answer, servers.short_answers),
+    "witness-request": Target(servers.witness, servers.witness_requests, is_json=False),
 }
