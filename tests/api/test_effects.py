@@ -125,7 +125,7 @@ def test_cancelled_authority_sends_nothing(ledger, shell, command):
 
 
 def test_a_run_keeps_its_grant(ledger, shell):
-    shell("grant", "--limit", "refund:cents<=500", "-o", "a.grant")
+    shell("grant", "--argument", "refund:cents<=500", "-o", "a.grant")
     shell("grant", "-o", "wider.grant")
     with refused("outside_grant"):
         refund(ledger.send, {"cents": 501}, grant="a.grant")

@@ -106,7 +106,7 @@ def test_the_real_claude_code_is_refused_a_tool_outside_its_grant(shell, model, 
         "grant",
         "--tool",
         "Bash",
-        "--limit",
+        "--argument",
         "Bash:command=echo hi",
         "--intent",
         "say hello",
@@ -178,7 +178,7 @@ def test_a_grant_that_cannot_be_enforced_or_has_expired_starts_nothing(shell, te
     [
         ["--tool", "Bash"],
         ["--tool", "*"],
-        ["--limit", "refund:cents<=101"],
+        ["--argument", "refund:cents<=101"],
         ["--budget", "6"],
         ["--expires", "2h"],
         ["--delegations", "5"],
@@ -189,7 +189,7 @@ def test_asking_for_more_than_the_parent_has_is_refused(shell, wider):
         "grant",
         "--tool",
         "refund",
-        "--limit",
+        "--argument",
         "refund:cents<=100",
         "--budget",
         "5",
@@ -239,7 +239,8 @@ def test_a_request_sent_again_must_be_the_same_and_still_allowed(bench, shell):
 
 def test_a_limit_on_a_tool_that_is_not_granted_is_taken_for_a_slip(shell):
     assert (
-        "refnd" in shell("grant", "--tool", "refund", "--limit", "refnd:n<=5", "-o", "a.grant", code=2).stderr
+        "refnd"
+        in shell("grant", "--tool", "refund", "--argument", "refnd:n<=5", "-o", "a.grant", code=2).stderr
     )
 
 

@@ -98,7 +98,7 @@ def test_our_own_receipts_with_a_chain_pass_behalfs_schema(exported):
 def test_an_imported_receipts_content_is_neither_leaked_nor_left_behind(vectors, shell):
     shell("import", vectors / "run_c71e.jsonl")
     shell("export", "last", "--format", "behalf", "--no-content", "-o", "proof", code=2)
-    shell("erase", "last:31", "--role", "output", "--reason", "private", "--yes")
+    shell("erase", "last:31", "--payload", "output", "--reason", "private", "--yes")
     assert b"1200.00" not in shell.stored_bytes()
     assert "erased" in shell("export", "last", "--format", "behalf", "-o", "again", code=2).stderr
     assert "erased" in shell("why", "last:31", code=2).stderr

@@ -83,13 +83,8 @@ def test_a_flag_takes_one_kind_of_value_wherever_it_is():
     for context in EVERY.values():
         for option in options_of(context):
             kinds[option.opts[-1]].add("switch" if option.is_flag else option.metavar or "choice")
-    # Each of these is the plain word in both of its places.
-    assert {flag for flag, found in kinds.items() if len(found) > 1} == {
-        "--keep",
-        "--limit",
-        "--role",
-        "--until",
-    }
+    # It says where to stop: at a time in a list of runs, and at a step in a replay.
+    assert {flag for flag, found in kinds.items() if len(found) > 1} == {"--until"}
 
 
 def test_whatever_has_a_result_takes_json():

@@ -11,6 +11,7 @@ from counterfoil.model.entries import AttemptStarted, OutcomeStated, RunStarted,
 from counterfoil.model.errors import BadInput, RunNotFound
 from counterfoil.model.references import entry_id
 from counterfoil.views import farewell
+from tests.support.scene import staging
 from tests.support.workbench import done
 
 
@@ -111,3 +112,13 @@ def test_the_table_of_budgets_fits_80_columns_whatever_the_name(shell):
 def test_a_name_cannot_pass_for_an_entry(bench):
     with pytest.raises(BadInput, match="an entry"):
         bench.start(name="job:e3")
+
+
+def test_a_reply_that_the_agent_repeats_is_previewed_once(shell, show):
+    with staging(shell.home) as scene:
+        scene.start("talk")
+        scene.says("First I will look.")
+        scene.says("It is fixed.")
+        scene.reports("message", "assistant", "It is fixed.")
+        scene.end()
+    assert [show().count(said) for said in ("First I will look.", "It is fixed.")] == [1, 1]

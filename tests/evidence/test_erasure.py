@@ -89,7 +89,7 @@ def test_matching_text_is_found_in_every_copy_and_spelling(shell, model):
 
 def test_without_yes_it_only_previews(bench, shell):
     bench.sample_run()
-    preview = shell("erase", "last:1", "--role", "output", "--reason", "why not")
+    preview = shell("erase", "last:1", "--payload", "output", "--reason", "why not")
     assert "output of step 1 (Bash)" in preview.stdout
     assert "What stays" in preview.stdout
     assert "Nothing was erased" in preview.stderr
@@ -98,7 +98,7 @@ def test_without_yes_it_only_previews(bench, shell):
 
 def test_at_a_terminal_it_asks(bench, shell):
     bench.sample_run()
-    with closing(Screen(shell, "erase", "last:1", "--role", "output")) as screen:
+    with closing(Screen(shell, "erase", "last:1", "--payload", "output")) as screen:
         screen.wait_for("Erase 1 payload for good?")
         screen.process.sendline("y")
         screen.wait_for("Why:")
@@ -153,7 +153,7 @@ def test_a_reader_that_holds_the_old_bytes_is_reported_and_a_repeat_finishes(ben
         [],
         ["last", "--yes"],
         ["last:9"],
-        ["last", "--role", "ouput"],
+        ["last", "--payload", "ouput"],
         ["--matching", "a"],
         ["--matching", "acme", "--reason", "ACME asked", "--yes"],
     ],
@@ -195,5 +195,5 @@ def test_a_refusal_that_quotes_an_argument_goes_with_it(bench, shell):
     lease = bench.start(grant=make_grant(limits=(at_most("pay", "n", 1),)))
     bench.gate.admit(lease, bench.tool("pay", b'{"n": 987654321}'))
     bench.attempts.end(lease, 0)
-    shell("erase", "last:0", "--role", "input", "--reason", "private", "--yes")
+    shell("erase", "last:0", "--payload", "input", "--reason", "private", "--yes")
     assert b"987654321" not in shell.stored_bytes()

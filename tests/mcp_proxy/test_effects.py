@@ -205,7 +205,7 @@ def test_a_restart_does_not_undo_a_cancellation(connect, ledger, shell):
 
 
 def test_a_grant_limits_the_proxy(connect, ledger, shell):
-    shell("grant", "--limit", "refund:cents<=500", "-o", "a.grant")
+    shell("grant", "--argument", "refund:cents<=500", "-o", "a.grant")
     client = connect("--grant", "a.grant")
     assert [code_of(client.call("refund", cents=cents)) for cents in (500, 501)] == [None, "outside_grant"]
     assert len(ledger.requests) == 1
@@ -213,8 +213,8 @@ def test_a_grant_limits_the_proxy(connect, ledger, shell):
 
 def test_a_second_live_proxy_is_refused_unless_it_is_another_server(connect, ledger, shell):
     connect(*RUN)
-    connect(*RUN, "--name", "other").close()
-    assert "--name" in shell("mcp", *RUN, "--", *server_command(ledger), code=2).stderr
+    connect(*RUN, "--server", "other").close()
+    assert "--server" in shell("mcp", *RUN, "--", *server_command(ledger), code=2).stderr
 
 
 @pytest.mark.parametrize("how", ["client killed", "signal"])

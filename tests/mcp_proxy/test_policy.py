@@ -9,7 +9,7 @@ from tests.support.shell import outline, wait_until, waiting
 
 
 def test_rules_and_caps_hold_and_a_failed_payout_does_not_count(connect, ledger):
-    client = connect("--name", "desk", "--deny", "mcp__desk__mail", "--cap", "refund:cents<=100")
+    client = connect("--server", "desk", "--deny", "mcp__desk__mail", "--cap", "refund:cents<=100")
     calls = [
         ("mail", {}),
         ("refund", {"cents": 99, "mode": "fail"}),

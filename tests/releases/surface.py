@@ -19,6 +19,8 @@ SAVED = Path(__file__).with_name("surface.txt")
 # Users are handed these, and never make one.
 _HANDED_OUT = ("Run", "AsyncRun", "AgentRun", "UnfinishedRun")
 _PROTOCOLS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__")
+# Only our own client and pages call these, and they have the server's version.
+_OWN_ROUTES = ("/rpc/", "/assets/")
 
 
 def facts():
@@ -76,7 +78,8 @@ def _commands():
 
 def _routes():
     router = Service(Home(Path("unused")), None, Options()).application.router
-    return (f"route {route.method} {route.resource.canonical}" for route in router.routes())
+    routes = ((route.method, route.resource.canonical) for route in router.routes())
+    return (f"route {method} {path}" for method, path in routes if not path.startswith(_OWN_ROUTES))
 
 
 def _documents():

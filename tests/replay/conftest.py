@@ -29,7 +29,7 @@ def desk_agent(ledger):
         str(agent),
         *COUNTERFOIL,
         "mcp",
-        "--name",
+        "--server",
         "desk",
         "--",
         *server_command(ledger),

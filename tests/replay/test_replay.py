@@ -53,7 +53,7 @@ def test_a_proxied_effect_is_not_sent_again_and_a_difference_stops_the_replay(
     assert len(ledger.requests) == 1
     assert f"Replay its origin, {origin['id'][:8]}." in replay(2, "last").stderr
 
-    listening = *COUNTERFOIL, "mcp", "--name", "desk", "--url", model.address, "--listen", "0"
+    listening = *COUNTERFOIL, "mcp", "--server", "desk", "--url", model.address, "--listen", "0"
     hasty = replay(1, "live", "--", *python(HASTY, *listening))
     assert "differs at step 1, lookup: the agent asked for refund first." in hasty.stderr
     assert ('"serverInfo"' in hasty.stdout, model.others) == (True, [])

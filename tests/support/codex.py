@@ -47,7 +47,7 @@ class Codex:
     def desk(self, ledger):
         """The configuration of an MCP server behind the proxy."""
         server = [sys.executable, str(PROJECT / "tests/support/mcp_server.py"), str(ledger)]
-        arguments = [*COUNTERFOIL[1:], "mcp", "--name", "desk", "--", *server]
+        arguments = [*COUNTERFOIL[1:], "mcp", "--server", "desk", "--", *server]
         table = {"command": COUNTERFOIL[0], "args": arguments, "required": True}
         return "[mcp_servers.desk]\n" + "".join(
             f"{key} = {json.dumps(value)}\n" for key, value in table.items()

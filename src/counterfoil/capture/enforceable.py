@@ -59,7 +59,7 @@ def _check_grant(driver: Driver, options: RunOptions) -> None:
     if not driver.hooked and any(scopes.limits_tools(judged.grants) for judged in options.grant.judged()):
         raise CannotSupervise(
             "The grant limits tools, and this agent's tool calls are seen only after they have run. "
-            "Use Claude Code or Codex with its hooks, or a grant with no --tool and no --limit."
+            "Use Claude Code or Codex with its hooks, or a grant with no --tool and no --argument."
         )
     if driver.invocation.has_budget and not driver.invocation.gateway:
         raise CannotSupervise("The grant caps spend, which only the gateway can meter. Drop --no-gateway.")

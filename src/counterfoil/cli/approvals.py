@@ -20,9 +20,8 @@ def approvals(as_json: bool) -> None:
 
     documents = []
     for each in waiting(Home.locate()):
-        step, call = each.run.steps[each.approval.step], view.waiting_call(*each)
-        documents.append(call | {"index": step.index, "tool": step.opened.name})
-        output.lines([] if as_json else [*view.render(each.run, each.approval, call), ""])
+        documents.append(call := view.waiting_call(*each))
+        output.lines([] if as_json else [*view.render(each.approval, call, output.columns()), ""])
     if as_json:
         output.document(documents)
     else:
@@ -69,7 +68,7 @@ def _decide(reference: str, approved: bool, reason: str | None, as_json: bool) -
     run, approval = decide(Home.locate(), reference, approved, reason)
     step = run.steps[approval.step]
     if as_json:
-        output.document(view.document(approval) | {"run": run.id, "index": step.index})
+        output.document(view.placed(run, approval))
         return
     output.lines(
         [f"{text.line(step.opened.name)}, step {run.id[:8]}:{step.index}, is {view.state_of(approval)}."]

@@ -9,16 +9,11 @@ from counterfoil.cli import values
 
 
 @click.command()
-@click.option(
-    "--keep",
-    type=values.FOLDER,
-    metavar="FOLDER",
-    help="Keep the demo's home here.",
-)
+@click.option("--home", type=values.FOLDER, metavar="FOLDER", help="Record into this home, and keep it.")
 @click.option(
     "--fleet", "of_fleet", is_flag=True, help="Start a throwaway fleet, and kill one of its workers."
 )
-def demo(keep: Path | None, of_fleet: bool) -> None:
+def demo(home: Path | None, of_fleet: bool) -> None:
     """Take a tour with a scripted agent.
 
     It works offline, needs no key, and leaves your own home alone. --fleet needs PostgreSQL and
@@ -31,11 +26,11 @@ def demo(keep: Path | None, of_fleet: bool) -> None:
     if not of_fleet:
         from counterfoil.demo.tour import give_tour
 
-        give_tour(keep)
+        give_tour(home)
         return
-    if keep is not None:
+    if home is not None:
         raise click.UsageError(
-            "The fleet's journal goes with its PostgreSQL, so --keep cannot keep it. Drop --keep."
+            "The fleet's journal goes with its PostgreSQL, so --home cannot keep it. Drop --home."
         )
     extras.require("fleet", "The fleet's demo")
     from counterfoil.demo.fleet_tour import give_fleet_tour

@@ -20,7 +20,7 @@ _yes_option = click.option(
 
 @click.command()
 @click.argument("reference", metavar="[RUN[:INDEX]]", type=values.RUN, required=False)
-@click.option("--role", metavar="ROLE", help="Only this payload, such as input or output.")
+@click.option("--payload", "role", metavar="ROLE", help="Only this payload, such as input or output.")
 @click.option("--matching", metavar="TEXT", help="Only payloads that hold this text, in any case.")
 @click.option("--reason", metavar="TEXT", help="Why. It is signed, and kept for good.")
 @_yes_option
@@ -40,7 +40,7 @@ def erase(
 
     \b
     Example:
-      counterfoil erase last:3 --role output --reason "customer data"
+      counterfoil erase last:3 --payload output --reason "customer data"
       counterfoil erase --matching jo@example.com --reason "request 812" --yes
     """
     from counterfoil.records.erasure import Selection
@@ -92,35 +92,10 @@ def _erase(selection: "Selection", reason: str | None, yes: bool, as_json: bool)
     if yes and reason is not None:
         erasure.erase(home, plan, reason, selection.text)
     if as_json:
-        runs = [
-            {
-                "run": doomed.run.id,
-                "payloads": [
-                    {"step": index, "role": role, "digest": ref.digest} for index, role, ref in doomed.uses
-                ],
-                "stays_in_entries": doomed.matching_entries,
-            }
-            for doomed in plan.doomed
-        ]
-        output.document(
-            {
-                "erased": yes,
-                "runs": runs,
-                "still_running": [run.id for run in plan.live],
-                "resumable": [run.id for run in plan.resumable],
-                "stays": view.STAYS,
-            }
-        )
+        output.document(view.document(yes, plan.doomed, plan.live, plan.resumable))
     if count:
-        output.notice(
-            f"Erased {counted(count, 'payload')}." if yes else "Nothing was erased. --yes and --reason do it."
-        )
+        output.notice(view.outcome(yes, count))
     if count and yes and home.database_url is not None:
         output.notice(view.STAYS_IN_POSTGRESQL)
-    for run in plan.live:
-        output.notice(
-            f"Run {run.id[:8]} is still running, so it was left alone. Run this again once it has ended."
-        )
-    for run in plan.resumable:
-        output.notice(f"Run {run.id[:8]} can still resume, so it was left alone. Finish it, or cancel it.")
+    output.status_lines(view.left_alone(plan.live, plan.resumable))
     return output.EXIT_CHECK_FAILED if plan.live else 0

@@ -79,12 +79,12 @@ def _terms_options(command: Callable[..., None]) -> Callable[..., None]:
             help="The most that all runs under it may spend.",
         ),
         click.option(
-            "--limit",
+            "--argument",
             "limits",
             multiple=True,
             type=_limit,
             metavar="TOOL:ARG<=N",
-            help="Also >=N, or =A,B. Repeatable.",
+            help="Limit it in each call. Also >=N, or =A,B. Repeatable.",
         ),
         click.option(
             "--tool",
@@ -146,7 +146,7 @@ def grant(path: Path, as_json: bool, **asked: Any) -> None:
     \b
     Example:
       counterfoil grant --tool Read --tool 'mcp__desk__*' --budget 5 \\
-          --limit 'mcp__desk__refund:amount<=100' -o agent.grant
+          --argument 'mcp__desk__refund:amount<=100' -o agent.grant
     """
     from counterfoil.records.grants import make_grant
 

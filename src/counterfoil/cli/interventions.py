@@ -55,21 +55,14 @@ def resolve(
     if result is not None and not done:
         raise click.UsageError("--result goes with --done.")
     from counterfoil.records import interventions
-    from counterfoil.views import text, wording
+    from counterfoil.views import documents, text, wording
 
     run = interventions.resolve(
         Home.locate(), name, index, done, reason, None if result is None else _json(result)
     )
     step = run.steps[index]
     if as_json:
-        output.document(
-            {
-                "run": run.id,
-                "index": index,
-                "status": step.status,
-                "effects_in_doubt": list(run.effects.in_doubt),
-            }
-        )
+        output.document(documents.resolved(run, index))
         return
     said = f"Step {index} of run {run.id[:8]} ({text.line(step.opened.name)}) is {wording.why_settled(step)}."
     output.lines([said, *wording.how_to_resolve(run)])

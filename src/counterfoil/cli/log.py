@@ -20,26 +20,15 @@ def log(context: click.Context, as_json: bool) -> None:
     if context.invoked_subcommand is not None:
         return
     from counterfoil.records import witnessing
-    from counterfoil.views import text
+    from counterfoil.views import log as view
 
     key, note, rows = witnessing.describe_log(Home.locate())
+    witnesses = [(row.key, row.url, row.size, row.refusal) for row in rows]
+    described = view.document(str(key), note.size, note.root, witnesses)
     if as_json:
-        witnesses = [
-            {"key": row.key, "url": row.url, "size": row.size, "refusal": row.refusal} for row in rows
-        ]
-        output.document({"key": str(key), "size": note.size, "root": note.root.hex(), "witnesses": witnesses})
-        return
-    output.lines([text.field("Key", str(key)), text.field("Size", text.counted(note.size, "leaf", "leaves"))])
-    for row in rows:
-        state = (
-            "has cosigned all of it"
-            if row.size == note.size
-            else f"has cosigned {row.size:,}; the rest is not yet witnessed"
-        )
-        state = f"refused it ({row.refusal})" if row.refusal else state
-        output.lines([text.field("Witness", text.line(f"{row.key.partition('+')[0]} at {row.url} {state}"))])
-    if not rows:
-        output.lines([text.field("Witness", "none. `counterfoil log add-witness` adds one.")])
+        output.document(described)
+    else:
+        output.lines(view.render(described))
 
 
 @log.command("add-witness")
@@ -102,7 +91,7 @@ def submit(as_json: bool) -> int:
       counterfoil log submit
     """
     from counterfoil.records import witnessing
-    from counterfoil.views import text
+    from counterfoil.views import log as view
 
     results = witnessing.submit(Home.locate())
     if not results:
@@ -110,14 +99,12 @@ def submit(as_json: bool) -> int:
     if as_json:
         output.document([result._asdict() | {"witness": result.witness.name} for result in results])
     for result in results:
-        said = f"cosigned {text.counted(result.size, 'leaf', 'leaves')}."
+        why = None
         if result.refusal is not None:
             fault, why = witnessing.REFUSALS[result.refusal]
-            said = f"refused: it {why}."
             click.echo(f"class={fault} index=-1", err=True)
-        elif result.problem is not None:
-            said = f"has not cosigned. {result.problem}"
-        output.lines([] if as_json else [text.line(f"{result.witness.name} {said}")])
+        if not as_json:
+            output.lines([view.submission(result.witness.name, result.size, why, result.problem)])
     if any(result.refusal for result in results):
         return output.EXIT_CHECK_FAILED
     return output.EXIT_UNUSABLE if any(result.problem for result in results) else 0

@@ -27,7 +27,7 @@ def _pair(value: str) -> tuple[str, str]:
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--run", metavar="NAME", help="Record into this run. The same name after a crash resumes it.")
 @click.option("--keep-open", is_flag=True, help="Go on with that run even after a clean end.")
-@click.option("--name", metavar="NAME", help="The server's name, where a run has several.")
+@click.option("--server", "name", metavar="NAME", help="The server's name, where a run has several.")
 @click.option(
     "--read-only", multiple=True, metavar="TOOL", help="These tools change nothing. A glob. Repeatable."
 )

@@ -8,7 +8,6 @@ import click
 
 from counterfoil.cli import output, rules, values
 from counterfoil.home import Home
-from counterfoil.model.words import counted
 
 if TYPE_CHECKING:
     from counterfoil.settings import Settings
@@ -36,25 +35,18 @@ def check(file: str, as_json: bool) -> int:
       counterfoil policy check agent.cedar
     """
     from counterfoil.gate.policy import cedar, files
-    from counterfoil.views import text
+    from counterfoil.views import policy as view
 
     try:
         parsed = cedar.parse(file, files.read_source(file, "").cedar)
         count, problems = len(parsed.rules), parsed.warnings
     except cedar.BadPolicy as bad:
         count, problems = None, bad.problems
-    found = [
-        {"line": each.line, "severity": "error" if each.is_error else "warning", "message": each.text}
-        for each in sorted(problems)
-    ]
+    checked = view.check_document(count, problems)
     if as_json:
-        output.document({"valid": count is not None, "rules": count, "problems": found})
+        output.document(checked)
     else:
-        for each in found:
-            said = text.line(f"{file}:{each['line']}: {each['severity']}: {each['message']}")
-            # In a pipe each stays one line, as editors and CI expect.
-            output.lines(text.wrapped(said, output.columns(), rest="  ") if sys.stdout.isatty() else [said])
-        output.lines([] if count is None else [text.line(f"{file} is valid, with {counted(count, 'rule')}.")])
+        output.lines(view.render_check(file, checked, output.columns() if sys.stdout.isatty() else None))
     return output.EXIT_CHECK_FAILED if count is None else 0
 
 
@@ -78,7 +70,8 @@ def test(file: str, references: tuple[str, ...], given: "Settings", as_json: boo
     from counterfoil.gate.policy.evaluator import Evaluator
     from counterfoil.records.recorded import open_recorded
     from counterfoil.records.trying import try_policy
-    from counterfoil.views import payloads, text
+    from counterfoil.views import payloads
+    from counterfoil.views import policy as view
 
     own = (
         settings.read_settings(Path(file), of_project=False)
@@ -94,37 +87,15 @@ def test(file: str, references: tuple[str, ...], given: "Settings", as_json: boo
             tried = list(try_policy(evaluator, recorded))
             calls += len(tried)
             found += [
-                (recorded.run.id, each, payloads.preview(each.step, recorded.content, folder))
+                view.Refused(recorded.run.id, payloads.preview(each.step, recorded.content, folder), *each)
                 for each in tried
                 if each.verdict != "allow"
             ]
-    verdicts = [each.verdict for _, each, _ in found]
     if as_json:
-        listed = [
-            {
-                "run": run,
-                "index": each.step.index,
-                "name": each.step.opened.name,
-                "verdict": each.verdict,
-                "rule": each.rule,
-            }
-            for run, each, _ in found
-        ]
-        output.document({"calls": calls, "refused": listed})
+        output.document(view.trial_document(calls, found))
     else:
-        for run, each, about in found:
-            call = text.fit(f"{text.line(each.step.opened.name)}  {about}", output.columns() - 22).rstrip()
-            output.lines([f"{f'{run[:8]}:{each.step.index}':<13} {text.status(each.verdict, 7)} {call}"])
-            why = text.line(f"rule: {each.rule}{'. ' * bool(each.why)}{each.why}")
-            output.lines(map(text.dim, text.wrapped(why, output.columns(), " " * 22 + "↳ ", " " * 24)))
-        unknown = f", and {verdicts.count('unknown')} cannot be judged" if "unknown" in verdicts else ""
-        output.lines(
-            [
-                f"Of {counted(calls, 'tool call')}, it would deny {verdicts.count('deny')} "
-                f"and ask about {verdicts.count('ask')}{unknown}."
-            ]
-        )
-    return output.EXIT_CHECK_FAILED if "deny" in verdicts else 0
+        output.lines(view.render_trial(calls, found, output.columns()))
+    return output.EXIT_CHECK_FAILED if any(each.verdict == "deny" for each in found) else 0
 
 
 @policy.command()

@@ -8,8 +8,10 @@ from counterfoil.gate.approvals import Approvals, Approver
 from counterfoil.home import Home
 from counterfoil.journal.store import Reader
 from counterfoil.model.access import Need
-from counterfoil.model.errors import BadInput
+from counterfoil.model.errors import BadInput, NewerFormat
+from counterfoil.model.policy import decode_policy
 from counterfoil.model.state import Approval, Run
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import IdentifiedBy, RunStatus
 from counterfoil.records import grants, queries, witnessing
 from counterfoil.records.recorded import stored_content
@@ -25,6 +27,7 @@ class Waiting(NamedTuple):
     arguments: bytes
     masked: int
     folder: bytes | None
+    why: str | None
 
 
 def waiting(home: Home) -> list[Waiting]:
@@ -58,7 +61,25 @@ def _described(reader: Reader, run: Run, approval: Approval) -> Waiting:
         stored_content(reader, run, arguments.digest),
         arguments.masked,
         stored_content(reader, run, folder.digest) if folder else None,
+        _reason_of_rule(reader, run, run.steps[approval.step]),
     )
+
+
+def _reason_of_rule(reader: Reader, run: Run, step: Step) -> str | None:
+    """An entry holds only the rule's name, so its words are looked up in the run's policy, as that is masked."""
+    from counterfoil.gate.policy import cedar
+
+    if run.policy is None or step.ruling is None:
+        return None
+    try:
+        sources = decode_policy(stored_content(reader, run, run.policy.digest)).sources
+        rules = [rule for each in sources for rule in cedar.parse(each.name, each.cedar).rules.values()]
+    except (NewerFormat, cedar.BadPolicy):
+        # An erasure or a mask has made it unreadable, and the call must still be listed.
+        return None
+    reasons = {rule.reason for rule in rules if rule.asks and rule.name == step.ruling.rule}
+    # Of several rules with one name, we cannot tell which it was.
+    return reasons.pop() if len(reasons) == 1 else None
 
 
 def decide(

@@ -19,16 +19,17 @@ _IDENTIFIED: dict[str, str] = {
 }
 
 
-def render(run: Run, approval: Approval, call: JsonObject) -> Iterator[str]:
-    step = run.steps[approval.step]
-    place = f"{run.id[: text.SHORT_ID]}:{step.index}"
-    yield click.style(f"{text.line(approval.requested.id)}  {text.line(step.opened.name)}", bold=True)
-    yield text.field("Run", f"{text.line(run.name or run.agent)}, step {text.line(place)}")
+def render(approval: Approval, call: JsonObject, columns: int) -> Iterator[str]:
+    place = f"{call['run'][: text.SHORT_ID]}:{call['step']}"
+    yield click.style(f"{text.line(call['id'])}  {text.line(call['name'])}", bold=True)
+    yield text.field("Run", text.line(f"{call['run_name']}, step {place}"))
     yield from (
-        text.field(name.capitalize(), text.line(call[name])) for name in ("server", "folder") if call[name]
+        text.field(name.capitalize(), text.line(call[name]))
+        for name in ("server", "folder", "rule")
+        if call[name]
     )
-    if step.ruling is not None:
-        yield text.field("Rule", text.line(step.ruling.rule))
+    if call["why"]:
+        yield from text.paragraph("Why", text.line(call["why"]), columns)
     yield text.field("Expires", text.local_time(approval.expires_at))
     # Nothing is cut without a word, since the part that matters may come last.
     lines = "\n".join(payloads.outline(call["arguments"], "  ")).split("\n")
@@ -65,16 +66,21 @@ def document(approval: Approval) -> JsonObject:
     }
 
 
+def placed(run: Run, approval: Approval) -> JsonObject:
+    return document(approval) | {"run": run.id, "step": approval.step}
+
+
 def waiting_call(
-    run: Run, approval: Approval, arguments: bytes, masked: int, folder: bytes | None
+    run: Run, approval: Approval, arguments: bytes, masked: int, folder: bytes | None, why: str | None
 ) -> JsonObject:
-    """The command and the API each add the step and its tool, under names of their own."""
     step = run.steps[approval.step]
-    return document(approval) | {
-        "run": run.id,
+    return placed(run, approval) | {
+        "run_name": run.name or run.agent,
+        "name": step.opened.name,
         "arguments": payloads.decoded(arguments),
         "masked": masked,
         "rule": step.ruling and step.ruling.rule,
+        "why": why,
         "server": step.opened.facts.get("server"),
         "folder": None if folder is None else folder.decode(errors="replace"),
     }

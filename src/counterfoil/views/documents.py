@@ -37,6 +37,11 @@ def summary(run: Summary) -> JsonObject:
     }
 
 
+def resolved(run: Run, index: int) -> JsonObject:
+    status = run.steps[index].status
+    return {"run": run.id, "step": index, "status": status, "in_doubt": list(run.effects.in_doubt)}
+
+
 def listed(run: FoundRun) -> JsonObject:
     about = {"folder": run.folder, "models": run.models, "prompt": run.about, "imported": run.imported}
     return summary(run.summary) | about | {"undated": run.summary.undated}

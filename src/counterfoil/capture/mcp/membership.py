@@ -175,7 +175,9 @@ class Membership:
         try:
             return self.opened.attempts.resume(run_id, request, Wanted(unfinished=not goes_on))
         except RunBusy as busy:
-            raise RunBusy(f"{busy} Two servers that share a --run each need a --name.") from None
+            raise RunBusy(
+                f"{busy} Two servers that share a --run each need a name, given with --server."
+            ) from None
 
     def _is_being_retried(self, run: Run) -> bool:
         """A client that fails may still close in good order. Its supervisor knows better, and has resumed it."""

@@ -67,7 +67,7 @@ class Configuration:
     def _wrap(self, name: str, server: Server, program: Sequence[str], *, named: bool) -> Change:
         if _proxy_arguments(server) is not None:
             return Change(name, False, "it is already wrapped")
-        options = [*program[1:], "mcp", "--name", name]
+        options = [*program[1:], "mcp", "--server", name]
         if isinstance(command := server.get("command"), str):
             if not _is_text_list(server.get("args", [])):
                 raise BadInput(f"{self._path}: the args of {name} are not a list of strings. Correct them.")

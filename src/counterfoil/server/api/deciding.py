@@ -36,12 +36,7 @@ class Cancellation(OfRun, kw_only=True):
 
 def list_approvals(visit: Visit, _: Asked) -> JsonObject:
     """The calls that wait for a person, in every run."""
-    calls = []
-    for each in approvals.waiting(visit.home):
-        run, step = each.run, each.run.steps[each.approval.step]
-        names = {"run_name": run.name or run.agent, "step": step.index, "name": step.opened.name}
-        calls.append(approvals_view.waiting_call(*each) | names)
-    return {"approvals": calls}
+    return {"approvals": [approvals_view.waiting_call(*each) for each in approvals.waiting(visit.home)]}
 
 
 def approve(visit: Visit, asked: Answer) -> JsonObject:
@@ -62,8 +57,7 @@ def resolve(visit: Visit, asked: Resolution) -> JsonObject:
     run = interventions.resolve(
         visit.home, asked.run, asked.index, asked.done, asked.reason, result, by=visit.by
     )
-    status = run.steps[asked.index].status
-    return {"run": run.id, "step": asked.index, "status": status, "in_doubt": list(run.effects.in_doubt)}
+    return documents.resolved(run, asked.index)
 
 
 def cancel(visit: Visit, asked: Cancellation) -> JsonObject:
@@ -74,7 +68,7 @@ def cancel(visit: Visit, asked: Cancellation) -> JsonObject:
 
 def _decide(visit: Visit, asked: Answer, approved: bool) -> JsonObject:
     run, approval = approvals.decide(visit.home, asked.approval, approved, asked.reason, by=visit.by)
-    return approvals_view.document(approval) | {"run": run.id, "step": approval.step}
+    return approvals_view.placed(run, approval)
 
 
 OPERATIONS = [

@@ -149,7 +149,10 @@ class Contents(Page):
 
 
 class WaitingCall(Approval):
-    """`masked` counts the secrets in `arguments` that are hidden here, and that the call will be made with."""
+    """`masked` counts the secrets in `arguments` that are hidden here, and that the call will be made with.
+
+    `why` is what the rule says of itself, in its `@reason` or `@ask`.
+    """
 
     run: str
     run_name: str
@@ -158,6 +161,7 @@ class WaitingCall(Approval):
     arguments: Any
     masked: int
     rule: str | None
+    why: str | None
     server: str | None
     folder: str | None
 

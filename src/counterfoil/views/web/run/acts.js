@@ -36,6 +36,7 @@ export function waitingCall(request) {
   return [
     fields([
       ["Rule", request.rule],
+      ["Why", request.why],
       ["Server", request.server],
       ["Folder", request.folder],
       ["Expires", localTime(request.expires_at)],
