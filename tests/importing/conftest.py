@@ -49,3 +49,4 @@ def desk(tmp_path):
 def small_batches(monkeypatch):
     monkeypatch.setattr("counterfoil.journal.bulk._BATCH_ENTRIES", 4)
     monkeypatch.setattr("counterfoil.formats.logs.assembly.CHUNK_HAPPENINGS", 4)
+    monkeypatch.setattr("counterfoil.spilling.HELD_MAX", 2)

@@ -51,6 +51,14 @@ def test_a_log_imported_as_it_grows_comes_to_the_same_run(desk, tmp_path, cuts):
     assert not same.is_new
 
 
+def test_a_corrected_call_of_unknown_cost_is_counted_once(desk):
+    advised = {"iterations": [{"type": "advisor_message", "input_tokens": 10}]}
+    lines = transcript("a", *(assistant("first", "Looking.", output=count, **advised) for count in (1, 40)))
+    desk.take(desk.save("a.jsonl", lines[:1]))
+    desk.take(desk.save("a.jsonl", lines))
+    assert [(totals.unpriced_calls, totals.output_tokens) for totals in desk.totals()] == [(1, 40)]
+
+
 @pytest.mark.usefixtures("small_batches")
 def test_a_bad_line_in_the_new_part_leaves_the_run_as_it_was(desk):
     path = desk.save("a.jsonl", transcript("a", *WORK))
@@ -86,6 +94,7 @@ def test_growth_never_brings_back_what_was_erased(desk):
     assert b"made more" in content and b"Jo" not in content and b"Elm" not in content
 
 
+@pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize("order", [*itertools.permutations(("original", "fork", "copy")), ("",)])
 def test_history_that_forks_share_is_counted_once_in_any_order(desk, order):
     shared = task("shared", 2)

@@ -14,11 +14,11 @@ from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.salting import Salted, salter
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.journal import Journal
+from counterfoil.journal.outline import Outline
 from counterfoil.journal.store import RunRow, Writer
 from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Draft
 from counterfoil.model.entries import FORMAT_VERSION, Entry, Envelope, PayloadRef, encode
 from counterfoil.model.errors import LimitExceeded
-from counterfoil.model.outline import Outline
 from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Origin
 

@@ -92,7 +92,7 @@ def _objection(
         if call is not None:
             thread.found.append(denial(thread, call, name, event, reason))
             return
-        if call_id in thread.denied:
+        if thread.denied.get(call_id):
             return
     # After a call, a hook can only complain.
     verdict = "deny" if blocks and not event.startswith("PostToolUse") else "warn"

@@ -29,7 +29,7 @@ def settle(thread: Thread, call: Call, line: JsonObject, block: JsonObject) -> N
             # The line was written when the session was resumed.
             result.at = None
         elif verdict is refusals.BY_HOOK:
-            thread.denied.add(as_text(block.get("tool_use_id")))
+            thread.denied.put(as_text(block.get("tool_use_id")), True)
             if not call.blocked:
                 reason = text.partition(" hook error: ")[2] or text
                 thread.found.append(harness.denial(thread, call, "", "", reason))

@@ -11,6 +11,7 @@ from counterfoil.formats.logs.log_file import LogFile
 from counterfoil.formats.logs.times import microseconds
 from counterfoil.jsonio import JsonObject, as_object, as_text
 from counterfoil.model.vocabulary import Kind, StepStatus
+from counterfoil.spilling import SpillingMap
 
 
 class Subagents:
@@ -21,7 +22,7 @@ class Subagents:
         self.due: list[tuple[str, Call]] = []
         # Older clients write a subagent's lines among the main agent's, the oldest with no id but the chain of lines.
         self.inline: dict[str, Thread] = {}
-        self._chains: dict[str, Thread] = {}
+        self._agent_by_line: SpillingMap[str, str] = SpillingMap()
         self._claimed: set[str] = set()
         # Calls that named no subagent, by their prompts. They failed, never ended, or are an old client's.
         self._unmatched: dict[str, list[Call]] = defaultdict(list)
@@ -54,15 +55,17 @@ class Subagents:
         return self._from_file(next(iter(self._unread)), None)
 
     def inline_thread(self, main: Thread, line: JsonObject) -> Thread:
-        agent = as_text(line.get("agentId"))
-        thread = self.inline.get(agent) if agent else self._chains.get(as_text(line.get("parentUuid")))
-        if thread is None:
-            agent = agent or f"sidechain-{main.lines}"
+        agent = (
+            as_text(line.get("agentId"))
+            or self._agent_by_line.get(as_text(line.get("parentUuid")))
+            or f"sidechain-{main.lines}"
+        )
+        if (thread := self.inline.get(agent)) is None:
             waiting = (call for call in main.calls.values() if self._is_free(call))
             call = next((call for call in waiting if _prompt(call) == _text(line)), None)
             thread = self.inline[agent] = self._start(agent, call, {}, line)
         if "agentId" not in line:
-            self._chains[as_text(line.get("uuid"))] = thread
+            self._agent_by_line.put(as_text(line.get("uuid")), agent)
         thread.lines += 1
         return thread
 

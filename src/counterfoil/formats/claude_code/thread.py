@@ -8,6 +8,7 @@ from counterfoil.formats.logs.unique_ids import is_unique
 from counterfoil.jsonio import JsonObject, as_text
 from counterfoil.model.record import Facts
 from counterfoil.model.vocabulary import StepStatus
+from counterfoil.spilling import SpillingMap
 
 
 @dataclass(slots=True)
@@ -60,7 +61,7 @@ class Thread:
     plans: Plans = field(default_factory=Plans)
     calls: dict[str, Call] = field(default_factory=dict)
     # The ids of the calls that a hook denied.
-    denied: set[str] = field(default_factory=set)
+    denied: SpillingMap[str, bool] = field(default_factory=SpillingMap)
     # Steps that a later line may explain or undo.
     started: dict[str, Act] = field(default_factory=dict)
     command: Act | None = None

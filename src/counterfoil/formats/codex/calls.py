@@ -43,10 +43,7 @@ class Calls:
         thread, call = self._thread, _call(item)
         is_script = call.name in (items.RUN_SCRIPT, items.WAIT_FOR_SCRIPT)
         act = self._act(call, Kind.SCRIPT if is_script else Kind.TOOL_CALL, caused_by)
-        opened = _Open(call, act)
-        if act.shared is not None:
-            opened.is_settled = act.shared in thread.seen
-            thread.seen.add(act.shared)
+        opened = _Open(call, act, is_settled=thread.is_seen_again(act.shared))
         if not opened.is_settled:
             thread.found.append(act)
         if call.name == items.RUN_SCRIPT:
@@ -83,8 +80,7 @@ class Calls:
         """An item repeats a call of the model's with its exit code, or is all that tells of a script's call."""
         if (call := items.item_call(item)) is None:
             return
-        running = (each for each in self._processes.values() if each.call.id == call.id)
-        if (opened := self._unanswered.get(call.id) or next(running, None)) is not None:
+        if (opened := self._unanswered.get(call.id) or self._take_running(call.id)) is not None:
             self._settle(opened, items.item_result(item))
         elif (script := self._script) is not None and call.id.startswith(_INNER_ID):
             act = self._act(call, Kind.TOOL_CALL, script.caused_by)
@@ -100,6 +96,12 @@ class Calls:
         for opened in (*self._cells.values(), *self._processes.values()):
             said = "\n".join(opened.said)
             self._settle(opened, Result(status=StepStatus.IN_DOUBT, code="still_running", output=said))
+
+    def _take_running(self, call_id: str) -> _Open | None:
+        process = next(
+            (process for process, each in self._processes.items() if each.call.id == call_id), None
+        )
+        return None if process is None else self._processes.pop(process)
 
     def _act(self, call: Call, kind: str, caused_by: str | None) -> Act:
         shared = f"call:{call.id}" if is_unique(call.id) else None

@@ -13,6 +13,7 @@ from counterfoil.formats.logs.log_file import LogFile
 from counterfoil.formats.logs.reader import LogReader
 from counterfoil.formats.logs.unique_ids import is_unique
 from counterfoil.jsonio import as_object, as_text
+from counterfoil.spilling import SpillingMap
 
 # Deeper subagents are read after the rest, and still placed beneath their calls.
 _NESTING_MAX = 16
@@ -50,7 +51,7 @@ class _Family:
         for heading, log in files:
             self.unread[heading.thread].append((heading, log))
         self._dispatched_by: dict[str, str] = {}
-        self._seen: set[str] = set()
+        self._seen: SpillingMap[str, bool] = SpillingMap()
 
     def read(self, thread: str, depth: int) -> Iterator[Happening]:
         """Each subagent's file is read at the call that started it."""

@@ -100,13 +100,11 @@ class Replies:
             return
         self._open, thread, act, text = None, self._thread, reply.act, "".join(reply.texts)
         act.shared = act.shared or thread.likeness("reply", self._total, reply.first_call, text)
-        is_repeat = thread.subagent is not None and thread.heading.is_fork and act.shared in thread.seen
+        may_repeat = thread.subagent is not None and thread.heading.is_fork
         # The original of a copy has the usage that the copy lacks.
-        if is_repeat or (reply.is_copy and reply.usage is None):
+        if (reply.is_copy and reply.usage is None) or (thread.is_seen_again(act.shared) and may_repeat):
             del thread.found[reply.index]
             return
-        if act.shared is not None:
-            thread.seen.add(act.shared)
         if thinking := "\n".join(filter(None, reply.thoughts)):
             act.kept = {"thinking": thinking}
         usage = reply.usage and replace(reply.usage, web_searches=reply.searches)

@@ -16,6 +16,7 @@ from counterfoil.formats.logs.unique_ids import is_unique
 from counterfoil.jsonio import JsonObject, as_count, as_object, as_objects, as_text
 from counterfoil.model.errors import BadInput
 from counterfoil.model.vocabulary import Kind, StepStatus
+from counterfoil.spilling import SpillingMap
 
 _BOOKKEEPING = ("world_state", "inter_agent_communication_metadata", "inter_agent_communication")
 _CONTEXT_ITEMS = ("additional_tools", "ghost_snapshot", "compaction", "compaction_summary")
@@ -27,7 +28,7 @@ _ENDINGS = {"completed": StepStatus.OK, "failed": StepStatus.ERROR, "aborted": S
 
 
 class RolloutReading:
-    def __init__(self, heading: Heading, dispatched_by: str | None, seen: set[str]) -> None:
+    def __init__(self, heading: Heading, dispatched_by: str | None, seen: SpillingMap[str, bool]) -> None:
         lineage = as_text(heading.meta.get("forked_from_id")) or heading.thread
         self._thread = Thread(heading, dispatched_by, seen, lineage)
         self._replies, self._calls = Replies(self._thread), Calls(self._thread)

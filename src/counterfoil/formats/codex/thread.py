@@ -8,6 +8,7 @@ from counterfoil.formats.codex.heading import Heading
 from counterfoil.formats.logs.happenings import Act, Happening, Result
 from counterfoil.formats.logs.unique_ids import is_unique
 from counterfoil.model.vocabulary import Kind, StepStatus
+from counterfoil.spilling import SpillingMap
 
 
 @dataclass(slots=True)
@@ -16,7 +17,7 @@ class Thread:
     # The call that started this subagent, until a step has been placed beneath it.
     dispatched_by: str | None
     # The shared ids of the whole session's steps so far.
-    seen: set[str]
+    seen: SpillingMap[str, bool]
     # The first of the threads whose history this one goes on from, and so what its forks have in common.
     lineage: str
     found: list[Happening] = field(default_factory=list)
@@ -44,6 +45,14 @@ class Thread:
         if not is_unique(self.lineage):
             return None
         return f"{what}:{self.lineage}:{hashlib.sha256(jsonio.dumps(content)).hexdigest()[:32]}"
+
+    def is_seen_again(self, shared: str | None) -> bool:
+        """Whether the session already had a step with this shared id. From now on it has."""
+        if shared is None:
+            return False
+        was_seen = bool(self.seen.get(shared))
+        self.seen.put(shared, True)
+        return was_seen
 
     def act(self, kind: str, name: str, *, key: str | None = None, given: object = None) -> Act:
         """A step that is yet to be added."""

@@ -2,18 +2,18 @@
 
 import functools
 
-import msgspec
-
 from counterfoil import jsonio
 from counterfoil.formats.logs.charges import SLOT_US, Pricer
 from counterfoil.formats.logs.earlier import Earlier, Ending
 from counterfoil.formats.logs.happenings import Act, Result
 from counterfoil.formats.logs.naming import Names, request_of
 from counterfoil.model.content import Content, Draft
-from counterfoil.model.entries import TEXT_MEDIA, Charge, StepOpened, StepSettled
-from counterfoil.model.outline import IMPORTED_CALL
+from counterfoil.model.entries import IMPORTED_API, TEXT_MEDIA, Charge, ModelIntent, StepOpened, StepSettled
+from counterfoil.model.pricing import Billing
 from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
+from counterfoil.spilling import SpillingMap
 
+_IMPORTED_CALL = ModelIntent(IMPORTED_API, Billing.BILLED)
 _LLM, _ACTIONS = Kind.LLM.value, (Kind.TOOL_CALL, Kind.SCRIPT)
 _UNCHARGED = (StepStatus.ERROR, StepStatus.DENIED)
 
@@ -24,25 +24,16 @@ def content_of(value: object) -> Content:
     return Content(jsonio.dumps(value))
 
 
-class _ModelCall(msgspec.Struct, gc=False):
-    model: str
-    at: int | None
-
-
-# A run has many calls and few models and prices, so the calls share these.
-_model_call = functools.lru_cache(maxsize=64)(_ModelCall)
-
-
 class Steps:
     """Appends to `drafts`. A step that the run already holds adds nothing, unless its log now says more of it."""
 
     def __init__(self, drafts: list[Draft], names: Names, pricer: Pricer, earlier: Earlier) -> None:
         self._drafts, self._names, self._pricer, self._earlier = drafts, names, pricer, earlier
         self._indexes = earlier.index_by_request
-        self._stored = self.count = len(self._indexes)
+        self._stored = self.count = earlier.steps
         self._read_again = bytearray(self._stored)
-        # By index, and None for every other kind of step.
-        self._model_calls: list[_ModelCall | None] = [None] * self._stored
+        # By index: the model, and the time to price it at.
+        self._model_calls: SpillingMap[int, tuple[str, int | None]] = SpillingMap()
         self._unsettled = earlier.unsettled
         self._corrections: dict[int, Draft] = {}
         self._last_slot: int | None = None
@@ -65,7 +56,6 @@ class Steps:
         if at is not None:
             self._last_slot, self.latest_at = at - at % SLOT_US, max(at, self.latest_at)
         is_model_call = act.kind == _LLM or (act.result is not None and act.result.served is not None)
-        call = _model_call(act.name, self._last_slot) if is_model_call else None
         if (index := self._indexes.get(request)) is None:
             index, self.count = self.count, self.count + 1
             opened = StepOpened(
@@ -79,20 +69,21 @@ class Steps:
                 subagent=act.subagent and names.word(act.subagent),
                 call_id=stand_ins.get(act.call_id, act.call_id) if act.call_id else None,
                 at=at,
-                model=IMPORTED_CALL if is_model_call else None,
+                model=_IMPORTED_CALL if is_model_call else None,
                 facts=names.facts(act.facts) if act.facts else act.facts,
             )
             contents = {} if act.input is None else {"input": content_of(act.input)}
             if act.kept is not None:
                 contents["kept"] = Content(jsonio.dumps(act.kept))
             self._drafts.append(Draft(opened, index, contents))
-            self._indexes.add(request)
+            self._indexes.put(request, index)
             self._unsettled[index] = act.kind
-            self._model_calls.append(call)
         elif index < self._stored and not self._read_again[index]:
-            self._read_again[index], self._model_calls[index] = True, call
+            self._read_again[index] = True
         else:
             return
+        if is_model_call:
+            self._model_calls.put(index, (act.name, self._last_slot))
         if act.result is not None:
             self._settle(index, act.result)
 
@@ -110,16 +101,17 @@ class Steps:
                 self._drafts.append(Draft(draft.body, index) if erased else draft)
         for index, kind in self._unsettled.items():
             status = StepStatus.IN_DOUBT if kind in _ACTIONS else StepStatus.INTERRUPTED
-            charge = None if self._model_calls[index] is None else Charge()
+            charge = None if self._model_calls.get(index) is None else Charge()
             self._drafts.append(Draft(StepSettled(status, StepCode.NOT_LOGGED, charge=charge), index))
 
     def _settle(self, index: int, result: Result) -> None:
         names, charge = self._names, None
         if result.at is not None and result.at > self.latest_at:
             self.latest_at = result.at
-        if (call := self._model_calls[index]) is not None:
+        if (call := self._model_calls.get(index)) is not None:
             if result.served is not None:
-                charge = self._pricer.charge(call.model, result.served, call.at or result.at)
+                model, slot = call
+                charge = self._pricer.charge(model, result.served, slot or result.at)
             elif result.status not in _UNCHARGED:
                 charge = Charge()
         settled = StepSettled(

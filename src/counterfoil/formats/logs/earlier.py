@@ -1,6 +1,5 @@
 """What a run holds from earlier imports of its log, in far less memory than the run's state would take."""
 
-import struct
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,7 +8,6 @@ from msgspec.structs import astuple
 
 from counterfoil.formats.logs.happenings import RECALLED_FACT, Recalled
 from counterfoil.formats.logs.naming import request_of
-from counterfoil.formats.logs.step_index import StepIndex
 from counterfoil.model.entries import (
     AttemptEnded,
     ContentErased,
@@ -22,9 +20,8 @@ from counterfoil.model.entries import (
     StepSettled,
 )
 from counterfoil.model.vocabulary import NoteCode, StepCode
+from counterfoil.spilling import SpillingMap
 
-_PACKED = struct.Struct("<qqqI")
-_NO_RESULT = bytes(_PACKED.size)
 # In place of a size that masking has changed: no output is longer.
 _MASKED = 2**32 - 1
 
@@ -53,8 +50,9 @@ class Ending(msgspec.Struct, gc=False):
 
 class Earlier:
     def __init__(self) -> None:
-        self.index_by_request = StepIndex()
-        self._endings = bytearray()
+        self.steps = 0
+        self.index_by_request: SpillingMap[str, int] = SpillingMap()
+        self._endings: SpillingMap[int, tuple[int, ...]] = SpillingMap()
         self.recalled: dict[int | None, Recalled] = {}
         # The kinds of the steps that an import opened, and was cut short before it could settle.
         self.unsettled: dict[int, str] = {}
@@ -76,14 +74,14 @@ class Earlier:
             self.recalled[entry.envelope.step].settled = entry.body
         match entry.body:
             case StepOpened(request=request, kind=kind):
-                self.unsettled[len(self.index_by_request)] = kind
-                self.index_by_request.add(request)
-                self._endings += _NO_RESULT
+                self.unsettled[self.steps] = kind
+                self.index_by_request.put(request, self.steps)
+                self.steps += 1
             case StepSettled() as settled:
                 index, output = entry.envelope.step or 0, payloads.get("output")
                 size = 0 if output is None else _MASKED if output.masked else output.size
                 if settled.code != StepCode.NOT_LOGGED:
-                    _PACKED.pack_into(self._endings, index * _PACKED.size, *astuple(Ending.of(settled, size)))
+                    self._endings.put(index, astuple(Ending.of(settled, size)))
                 self.unsettled.pop(index, None)
             case Noted(code=NoteCode.HELD_ELSEWHERE, facts=facts):
                 self.held_elsewhere[str(facts["run"])] += int(facts["steps"])
@@ -98,13 +96,13 @@ class Earlier:
 
     def parting(self, act_keys: Sequence[str]) -> str | None:
         """The first of these acts that the run lacks, if it also holds one that is not among them."""
-        lacking = [key for key in act_keys if request_of(key) not in self.index_by_request]
-        return lacking[0] if lacking and len(act_keys) - len(lacking) < len(self.index_by_request) else None
+        lacking = [key for key in act_keys if self.index_by_request.get(request_of(key)) is None]
+        return lacking[0] if lacking and len(act_keys) - len(lacking) < self.steps else None
 
     def ending(self, index: int) -> Ending | None:
         """None for a step whose log gave no result."""
-        numbers = _PACKED.unpack_from(self._endings, index * _PACKED.size)
-        return Ending(*numbers) if any(numbers) else None
+        numbers = self._endings.get(index)
+        return None if numbers is None else Ending(*numbers)
 
     def note_erased(self, entry: Entry) -> None:
         """For a second pass over a run with erasures, since each comes after what it erased."""

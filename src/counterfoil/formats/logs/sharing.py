@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from counterfoil.formats.logs.happenings import Act, Finished, Happening, NotUnderstood, Result, Session
+from counterfoil.spilling import SpillingMap
 
 
 class Supervised(NamedTuple):
@@ -38,7 +39,7 @@ class Sharing:
         self.held: Counter[str] = Counter()
         # For live runs: what the log calls the steps that they hold, by which a fork's copies will be known.
         self.their_claims: dict[str, list[int]] = defaultdict(list)
-        self._holder_by_key: dict[int, str] = {}
+        self._holder_by_key: SpillingMap[str, str] = SpillingMap()
         self._last_holder: str | None = None
         self._has_own = False
 
@@ -89,15 +90,15 @@ class Sharing:
             return self._last_holder or next(iter(watchers))
         if act.shared is not None:
             return None
-        links = (self._holder_by_key.get(hash(key)) for key in (act.caused_by, act.parent) if key is not None)
+        links = (self._holder_by_key.get(key) for key in (act.caused_by, act.parent) if key is not None)
         return next(filter(None, links), None)
 
     def _is_left_out(self, act: Act, holder: str | None) -> bool:
         if holder is None or holder == self._run_id:
             self._last_holder, self._has_own = None, True
             return False
-        if hash(act.key) not in self._holder_by_key:
-            self._holder_by_key[hash(act.key)] = holder
+        if self._holder_by_key.get(act.key) is None:
+            self._holder_by_key.put(act.key, holder)
             self.held[holder] += 1
         if not self._has_own:
             # The run begins with its own first step.
