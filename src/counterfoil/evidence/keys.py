@@ -2,15 +2,18 @@
 
 import base64
 import contextlib
+import functools
 import hashlib
 import re
 from pathlib import Path
+from types import ModuleType
 
 from counterfoil import files, jsonio
 from counterfoil.ambient import SYSTEM
 from counterfoil.model.errors import BadInput
 
 SIGNATURE_BYTES = 64
+_KEY_BYTES = 32
 _SECRET_PREFIX = "counterfoil-secret-key-v1:"
 _SECRET = re.compile(f"(?:{_SECRET_PREFIX})?([0-9a-fA-F]{{64}})")
 # The PKCS #8 wrapping of an Ed25519 seed is one fixed prefix (RFC 8410, section 7).
@@ -31,12 +34,20 @@ def from_base64url(text: str) -> bytes:
     return data
 
 
+@functools.cache
+def _nacl() -> ModuleType:
+    """Loaded on first use, since a command that only lists runs needs no key."""
+    import nacl.bindings
+    import nacl.exceptions
+
+    return nacl
+
+
 class PublicKey:
     def __init__(self, raw: bytes) -> None:
-        # Imported on use, since a command that only lists runs needs no key.
-        import nacl.signing
-
-        self._key = nacl.signing.VerifyKey(raw)
+        """Raises ValueError."""
+        if len(raw) != _KEY_BYTES:
+            raise ValueError(f"a key has {_KEY_BYTES} bytes")
         self.raw, self.text = raw, to_base64url(raw)
         self.id = to_base64url(hashlib.sha256(jsonio.dumps(self.jwk())).digest())
 
@@ -60,29 +71,24 @@ class PublicKey:
         return {"crv": "Ed25519", "kty": "OKP", "x": self.text}
 
     def signed(self, message: bytes, signature: bytes) -> bool:
-        import nacl.exceptions
-
         if len(signature) != SIGNATURE_BYTES:
             return False
         try:
-            self._key.verify(message, signature)
-        except nacl.exceptions.BadSignatureError:
+            _nacl().bindings.crypto_sign_open(signature + message, self.raw)
+        except _nacl().exceptions.BadSignatureError:
             return False
         return True
 
 
 class SigningKey:
     def __init__(self, seed: bytes) -> None:
-        import nacl.bindings
-
-        public, self._secret = nacl.bindings.crypto_sign_seed_keypair(seed)
+        public, self._secret = _nacl().bindings.crypto_sign_seed_keypair(seed)
         self.seed, self.public = seed, PublicKey(public)
         self.id = self.public.id
 
     def sign(self, message: bytes) -> bytes:
-        import nacl.bindings
-
-        return nacl.bindings.crypto_sign(message, self._secret)[:SIGNATURE_BYTES]
+        signed: bytes = _nacl().bindings.crypto_sign(message, self._secret)
+        return signed[:SIGNATURE_BYTES]
 
 
 def read_key(path: Path) -> SigningKey:
@@ -90,7 +96,7 @@ def read_key(path: Path) -> SigningKey:
     if match := _SECRET.fullmatch(text):
         return SigningKey(bytes.fromhex(match[1]))
     if match := _PEM.fullmatch(text):
-        return SigningKey(base64.b64decode(match[1])[-32:])
+        return SigningKey(base64.b64decode(match[1])[-_KEY_BYTES:])
     raise BadInput(
         f"{path} is not a signing key. It must hold an Ed25519 key in PEM, or its seed as 64 hex digits. "
         "Restore it from a backup, or make one with `openssl genpkey -algorithm ed25519`."
@@ -101,7 +107,7 @@ def read_or_make_key(path: Path) -> SigningKey:
     """Of two first uses at once, one file wins and both read it."""
     if not path.exists():
         with contextlib.suppress(FileExistsError):
-            write_key(path, SigningKey(SYSTEM.random(32)), overwrite=False)
+            write_key(path, SigningKey(SYSTEM.random(_KEY_BYTES)), overwrite=False)
     return read_key(path)
 
 

@@ -5,17 +5,17 @@ import binascii
 import hashlib
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from ulid import ULID
 
 from counterfoil import jsonio
 from counterfoil.evidence.authority import chains
-from counterfoil.evidence.authority.chains import Judged
+from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.tokens import holder_of
 from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.entries import ApprovalDecided, ContentErased, PayloadRef, SignedReceipt, StepSettled
+from counterfoil.model.record import Record
 from counterfoil.model.state import Approval
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import RESOURCE_READ, Kind, Origin, StepCode, StepStatus
@@ -32,7 +32,7 @@ _SURFACES: dict[str, str] = {Origin.HOOK: "claude-code-hook", Origin.PROXY: "mcp
 _NOT_SEEN_BY_US = (StepCode.REPLAYED, StepCode.RESOLVED, StepCode.SAME_EFFECT)
 
 
-class Issue(NamedTuple):
+class Issue(Record, frozen=True):
     """The time of the action, and which of its key's receipts this is."""
 
     run: str
@@ -41,7 +41,7 @@ class Issue(NamedTuple):
     randomness: bytes
 
 
-class Facts(NamedTuple):
+class Facts(Record, frozen=True):
     kind: str
     operation: JsonObject
     slots: list[JsonObject]
@@ -157,6 +157,7 @@ def sign(key: SigningKey, issue: Issue, facts: Facts) -> SignedReceipt:
     chain = facts.chain
     actor = holder_of(chain[-1].hop.claims) if chain else None
     attribution = ("unattributed", "direct", "delegated")[min(len(chain), 2)]
+    standing = chains.weakest(hop.standing for hop in chain) if chain else Standing.ASSERTED
     anchor = {"intent_digest": facts.intent_digest}
     receipt = {
         "schema_version": "behalf.sh/receipt/v1",
@@ -175,7 +176,7 @@ def sign(key: SigningKey, issue: Issue, facts: Facts) -> SignedReceipt:
         "run_id_provenance": "caller",
         "step_key": facts.step_key,
         "authority": chain and {"chain": chains.as_copies(chain)},
-        "attribution": {"verification": chains.weakest(hop.standing for hop in chain), "class": attribution},
+        "attribution": {"verification": standing, "class": attribution},
         "payload": facts.slots,
         "human_in_loop": facts.human_in_loop,
         "provenance": {"source": "native"},

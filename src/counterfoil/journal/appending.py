@@ -1,7 +1,6 @@
 """The entries of one commit to one stream: encoded, chained, reduced and then signed."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 import msgspec
 
@@ -27,10 +26,14 @@ from counterfoil.model.entries import (
     StepOpened,
     encode,
 )
+from counterfoil.model.record import Record
 from counterfoil.model.state import Balance, Run
 
+_STARTS = (RunStarted, AttemptStarted)
+_TURNS_OF_LIFE = (AttemptStarted, AttemptEnded, RunCancelled)
 
-class PackedPayload(NamedTuple):
+
+class PackedPayload(Record, frozen=True):
     ref: PayloadRef
     blob: bytes
     original: bytes | None = None
@@ -129,7 +132,7 @@ class Appender:
                 self._writer.add_original(run.id, payload.ref.digest, payload.original)
         self._index(body, position)
         self._added.append((position, SealedEntry(envelope.seq, raw, entry.hash)))
-        self.needs_anchor |= isinstance(body, RunStarted | AttemptStarted) or run.open_attempt is None
+        self.needs_anchor |= isinstance(body, _STARTS) or run.open_attempt is None
 
     def seal(self, key: SigningKey, *, publish: bool = True, summary: bytes | None = None) -> None:
         """Write the entries, with a checkpoint on the last. Without `publish`, readers do not see them yet."""
@@ -177,7 +180,7 @@ class Appender:
             self._writer.add_announced(body.public_key)
         elif isinstance(body, AccountSet):
             self._writer.put_account_limits(body)
-        elif isinstance(body, AttemptStarted | AttemptEnded | RunCancelled):
+        elif isinstance(body, _TURNS_OF_LIFE):
             if isinstance(body, AttemptEnded):
                 self._writer.end_lease(run.id, len(run.attempts))
             if run.resume_key is not None:

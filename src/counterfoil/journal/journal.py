@@ -2,9 +2,7 @@
 
 import functools
 import itertools
-import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -15,7 +13,9 @@ from counterfoil.evidence.salting import Salted, salt_for
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.appending import Appender, PackedPayload
 from counterfoil.journal.home_stream import HomeStream
+from counterfoil.journal.kept_runs import KeptRuns
 from counterfoil.journal.originals import Originals
+from counterfoil.journal.shelf import BlankRuns
 from counterfoil.journal.store import Reader, RunRow, Store, Writer
 from counterfoil.masking import Masker
 from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents, Draft
@@ -33,8 +33,6 @@ from counterfoil.model.vocabulary import Origin
 
 SECRET_BYTES = 32
 _DRAFTS_PER_COMMIT = 500
-# A server never hears of the end of a run that another server ended.
-_RUNS_KEPT = 16_384
 # An agent sends the same long system prompt and tools with every call.
 _REPEATED_ROLES = ("setup",)
 
@@ -55,12 +53,7 @@ class Journal:
         self._project = project or DEFAULT_PROJECT
         self.store, self.key, self.masker, self.ambient = store, key, masker, ambient
         self._originals = originals
-        # It guards the tables alone. Each run has a lock of its own, for as long as a thread wants it.
-        self._lock = threading.Lock()
-        self._run_locks: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
-        self._runs: dict[str, Run] = {}
-        self.blank_run: Callable[[str], Run] = lambda run_id: Run(id=run_id)
-        self._secrets: dict[str, bytes] = {}
+        self._kept, self.blank_runs = KeptRuns(), BlankRuns()
         self._key_announced = False
         self.home = HomeStream(key, ambient)
         self._pack_repeated = functools.lru_cache(maxsize=8)(self._pack)
@@ -100,33 +93,36 @@ class Journal:
 
     def current(self, run_id: str) -> Run:
         """The run as of now, without a write. Only an open attempt's state is kept up to date afterwards."""
-        with self._lock_of(run_id):
-            run = self._take_out(run_id)
-            with self.store.read() as reader:
-                _bring_up_to_date(reader, run, reader.run(run_id))
-            self._keep_if_open(run)
-            return run
+        kept, whole = self._kept.of(run_id), None
+        with kept.lock:
+            try:
+                run, kept.run = kept.run or self.blank_runs.make(run_id), None
+                with self.store.read() as reader:
+                    _bring_up_to_date(reader, run, reader.run(run_id))
+                whole = run
+            finally:
+                self._kept.put_back(run_id, kept, whole)
+        return run
 
     @contextmanager
     def append(self, run_id: str, draft: RunRow | None = None) -> Iterator[Appender]:
-        with self._lock_of(run_id):
-            self.announce_key()
-            # Taken out until the commit holds, since the reducer has by then changed it in place.
-            run = self._take_out(run_id)
+        self.announce_key()
+        # The reducer changes the run in place, so it is kept only if the commit holds.
+        kept, committed = self._kept.of(run_id), None
+        with kept.lock:
             try:
+                run, kept.run = kept.run or self.blank_runs.make(run_id), None
                 with self.store.write() as writer:
                     if draft is not None:
                         writer.add_run(draft)
                     row = _bring_up_to_date(writer, run, writer.lock_run(run_id))
-                    self._secrets[run_id] = row.secret
+                    kept.secret = row.secret
                     now = draft.started_at if draft else self.ambient.now_us()
                     yield (appender := Appender(writer, row, run, now))
                     self._seal(writer, appender)
-            except BaseException:
-                # Another server may yet make this run, under another secret.
-                self._secrets.pop(run_id, None)
-                raise
-            self._keep_if_open(run)
+                committed = run
+            finally:
+                self._kept.put_back(run_id, kept, committed)
 
     def append_home(self, body: Body, origin: str) -> None:
         self.announce_key()
@@ -168,23 +164,6 @@ class Journal:
             batch = following
         return True
 
-    def _lock_of(self, run_id: str) -> threading.Lock:
-        with self._lock:
-            return self._run_locks.get(run_id) or self._run_locks.setdefault(run_id, threading.Lock())
-
-    def _take_out(self, run_id: str) -> Run:
-        with self._lock:
-            return self._runs.pop(run_id, None) or self.blank_run(run_id)
-
-    def _keep_if_open(self, run: Run) -> None:
-        with self._lock:
-            if run.open_attempt is None:
-                self._secrets.pop(run.id, None)
-                return
-            self._runs[run.id] = run
-            if len(self._runs) > _RUNS_KEPT:
-                self._secrets.pop(self._runs.pop(next(iter(self._runs))).id, None)
-
     def _seal(self, writer: Writer, appender: Appender) -> None:
         appender.seal(self.key)
         if appender.needs_anchor:
@@ -222,7 +201,7 @@ class Journal:
         return RunRow(run_id, project, secret, name, self.ambient.now_us(), 0, GENESIS, b"")
 
     def secret(self, run_id: str) -> bytes:
-        if (secret := self._secrets.get(run_id)) is None:
+        if (secret := self._kept.of(run_id).secret) is None:
             with self.store.read() as reader:
                 return reading.require_row(reader, run_id).secret
         return secret

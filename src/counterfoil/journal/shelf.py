@@ -31,14 +31,22 @@ _STEP = msgspec.msgpack.Decoder(Step)
 _Value = TypeVar("_Value", bound=int | None)
 
 
-def shelved_run(run_id: str) -> Run:
-    shelf = _Shelf()
-    return Run(
-        id=run_id,
-        steps=_Steps(shelf),
-        step_by_request=_Requests(shelf, "step_by_request"),
-        answered=_Requests(shelf, "answered"),
-    )
+class BlankRuns:
+    """Makes the state that a run's entries are folded into, here or behind a server."""
+
+    def __init__(self) -> None:
+        self.are_shelved = False
+
+    def make(self, run_id: str) -> Run:
+        if not self.are_shelved:
+            return Run(id=run_id)
+        shelf = _Shelf()
+        return Run(
+            id=run_id,
+            steps=_Steps(shelf),
+            step_by_request=_Requests(shelf, "step_by_request"),
+            answered=_Requests(shelf, "answered"),
+        )
 
 
 class _Shelf:

@@ -1,17 +1,18 @@
 """The store on SQLite: WAL, with every commit synced."""
 
+import functools
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from counterfoil.home import write_failure
 from counterfoil.journal import sqlite_files, sqlite_schema
-from counterfoil.journal.sql import SqlTransaction
+from counterfoil.journal.sql import RUN_COLUMNS, SqlTransaction, run_row
 from counterfoil.journal.sqlite_files import primary_code
 from counterfoil.journal.sqlite_schema import MIGRATIONS, Migration
 from counterfoil.journal.store import RunRow
@@ -37,6 +38,10 @@ _PRAGMAS = (
     f"journal_size_limit = {WAL_BYTES_KEPT}",
     "wal_autocheckpoint = 0",
 )
+_LAST_POSITION = "SELECT coalesce(max(position), 0) FROM entries"
+# Whoever locks a run is about to add an entry, so its position comes along.
+_LOCK_RUN = f"SELECT ({_LAST_POSITION}), {RUN_COLUMNS} FROM runs WHERE id = ?"
+_TOO_LARGE = (OverflowError, sqlite3.DataError)
 _RESTORE = "Restore it from a backup, or move it away to start a new journal."
 
 
@@ -51,15 +56,22 @@ class _Transaction(SqlTransaction):
     def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         try:
             return self._connection.execute(statement, values).fetchall()
-        except (OverflowError, sqlite3.DataError) as cause:
-            raise BadInput(f"A value does not fit the database: {cause}. Use a smaller one.") from cause
+        except _TOO_LARGE as cause:
+            raise _does_not_fit(cause) from cause
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> int:
-        return max(self._connection.executemany(statement, rows).rowcount, 0)
+        try:
+            return max(self._connection.executemany(statement, rows).rowcount, 0)
+        except _TOO_LARGE as cause:
+            raise _does_not_fit(cause) from cause
 
     def lock_run(self, run_id: str) -> RunRow | None:
         # A write transaction already holds the whole database.
-        return self.run(run_id)
+        if not (rows := self.execute(_LOCK_RUN, (run_id,))):
+            return None
+        if self._position is None:
+            self._position = rows[0][0]
+        return run_row(rows[0][1:])
 
     def lock_key(self, key: str) -> None:
         """A write transaction already holds the whole database."""
@@ -77,9 +89,13 @@ class _Transaction(SqlTransaction):
 
     def next_position(self) -> int:
         if self._position is None:
-            self._position = int(self.execute("SELECT coalesce(max(position), 0) FROM entries")[0][0])
+            self._position = int(self.execute(_LAST_POSITION)[0][0])
         self._position += 1
         return self._position
+
+
+def _does_not_fit(cause: Exception) -> BadInput:
+    return BadInput(f"A value does not fit the database: {cause}. Use a smaller one.")
 
 
 class SqliteStore:
@@ -156,26 +172,28 @@ class SqliteStore:
 
         Before 3.51.3, one that begins just as another process restarts the WAL can lose commits.
         """
-        with suppress(OSError):
-            if self._wal.stat().st_size > WAL_BYTES_KEPT:
-                with self._transaction("BEGIN IMMEDIATE"), closing(self._connect()) as other:
-                    other.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        if sqlite_files.size_of(self._wal) > WAL_BYTES_KEPT:
+            with self._transaction("BEGIN IMMEDIATE"), closing(self._connect()) as other:
+                other.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[_Transaction]:
-        with self._lock, self._clear_errors():
-            connection = self._connection
+        with self._lock:
             try:
-                connection.execute(begin)
-                # Checked each time, since a newer program may migrate the file while this one runs.
-                self._require_known_schema()
-                self._current = threading.get_ident(), _Transaction(connection)
-                yield self._current[1]
-                connection.execute("COMMIT")
-            finally:
-                self._current = None
-                if connection.in_transaction:
-                    connection.execute("ROLLBACK")
+                connection = self._connection
+                try:
+                    connection.execute(begin)
+                    # Checked each time, since a newer program may migrate the file while this one runs.
+                    self._require_known_schema(connection)
+                    self._current = threading.get_ident(), _Transaction(connection)
+                    yield self._current[1]
+                    connection.execute("COMMIT")
+                finally:
+                    self._current = None
+                    if connection.in_transaction:
+                        connection.execute("ROLLBACK")
+            except sqlite3.Error as cause:
+                raise self._explain(cause) from cause
 
     @property
     def _connection(self) -> sqlite3.Connection:
@@ -188,7 +206,7 @@ class SqliteStore:
         connection = sqlite3.connect(
             address, uri=True, timeout=self._lock_wait_s, isolation_level=None, check_same_thread=False
         )
-        connection.text_factory = lambda data: data.decode(errors="replace")
+        connection.text_factory = functools.partial(bytes.decode, errors="replace")
         try:
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
@@ -227,8 +245,8 @@ class SqliteStore:
                     raise
                 time.sleep(_LOOK_AGAIN_S)
 
-    def _require_known_schema(self) -> None:
-        version = sqlite_schema.schema_version(self._connection)
+    def _require_known_schema(self, connection: sqlite3.Connection) -> None:
+        version = sqlite_schema.schema_version(connection)
         if version > len(self._migrations):
             raise NewerFormat(
                 f"{self.path} was written by a newer Counterfoil (schema {version}; this one reads up to "

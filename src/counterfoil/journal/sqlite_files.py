@@ -35,6 +35,21 @@ def wal_of(path: Path) -> Path:
     return Path(f"{os.path.realpath(path)}-wal")
 
 
+def size_of(path: Path) -> int:
+    """Of a file that SQLite holds no lock on, or 0.
+
+    After a `stat`, Linux from 6.13 gives the next write a fresh time, and a sync may then write the inode too.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return 0
+    try:
+        return os.lseek(descriptor, 0, os.SEEK_END)
+    finally:
+        os.close(descriptor)
+
+
 def address_of(path: Path) -> str:
     wal = wal_of(path)
     # Reading a WAL database needs a new file beside it, unless we promise that nothing writes.

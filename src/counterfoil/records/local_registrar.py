@@ -8,10 +8,9 @@ from counterfoil.gate.interventions import Resolution
 from counterfoil.gate.requests import Lease
 from counterfoil.gate.terms import read_policy
 from counterfoil.journal import reading
-from counterfoil.journal.shelf import shelved_run
 from counterfoil.model.entries import AccountSet, PayloadRef, StepRef
 from counterfoil.model.state import Run, Summary
-from counterfoil.records import queries, witnessing
+from counterfoil.records import queries
 from counterfoil.records.registrar import HeldTo
 from counterfoil.records.writing import OpenHome
 
@@ -100,6 +99,8 @@ class LocalRegistrar:
         export_stored(self.home, self._store, run_id, ExportOptions(path))
 
     def tell_witnesses(self) -> None:
+        from counterfoil.records import witnessing
+
         if self.home.has_journal():
             witnessing.submit_in_background(self._store)
 
@@ -113,7 +114,7 @@ class LocalRegistrar:
         self.attempts.recover(run_id)
 
     def shelve_old_steps(self) -> None:
-        self._journal.blank_run = shelved_run
+        self._journal.blank_runs.are_shelved = True
 
     def while_forking(self) -> AbstractContextManager[object]:
         return self.opened.store.disconnected()

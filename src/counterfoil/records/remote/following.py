@@ -1,10 +1,11 @@
 """A client's view of its runs, which grows by the entries that come back with each reply."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from counterfoil.evidence import chain
+from counterfoil.journal.shelf import BlankRuns
 from counterfoil.model import reducer
 from counterfoil.model.entries import decode_entry
 from counterfoil.model.errors import IllegalEntry, StoreDamaged
@@ -45,15 +46,15 @@ class Followed:
                     f"The server's record of run {run.id[:8]} has changed: {cause}. Run `counterfoil verify`."
                 ) from cause
 
-    def drop_state(self) -> None:
+    def start_over(self, blank: Run) -> None:
         with self._lock:
-            self.run = Run(id=self.run.id)
+            self.run = blank
 
 
 class Following:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self.blank_run: Callable[[str], Run] = lambda run_id: Run(id=run_id)
+        self.blank_runs = BlankRuns()
         self._runs: dict[str, Followed] = {}
         # Those that are not held, least recently used first.
         self._idle: dict[str, None] = {}
@@ -62,7 +63,7 @@ class Following:
     def of(self, run_id: str) -> Followed:
         with self._lock:
             followed = self._runs.get(run_id) or self._runs.setdefault(
-                run_id, Followed(self.blank_run(run_id))
+                run_id, Followed(self.blank_runs.make(run_id))
             )
             if not followed.is_held:
                 self._note_use(run_id)
@@ -77,7 +78,7 @@ class Following:
             order.pop(run_id, None)
             order[run_id] = None
         if len(self._with_state) > _STATES_KEPT and (oldest := self._take_oldest(self._with_state)):
-            oldest.drop_state()
+            oldest.start_over(self.blank_runs.make(oldest.run.id))
         if len(self._idle) > _TICKETS_KEPT and (oldest := self._take_oldest(self._idle)):
             del self._runs[oldest.run.id]
 

@@ -10,7 +10,6 @@ from counterfoil.evidence import access_tokens
 from counterfoil.gate.interventions import NotInDoubt, Resolution
 from counterfoil.gate.requests import Lease
 from counterfoil.home import TOKEN_VARIABLE, Home, Server
-from counterfoil.journal.shelf import shelved_run
 from counterfoil.masking import Masker
 from counterfoil.model import reducer
 from counterfoil.model.entries import AccountSet, PayloadRef, StepRef
@@ -151,7 +150,7 @@ class RemoteRegistrar:
         self._line.deliver_left(run_id)
 
     def shelve_old_steps(self) -> None:
-        self._line.following.blank_run = shelved_run
+        self._line.following.blank_runs.are_shelved = True
 
     def while_forking(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
