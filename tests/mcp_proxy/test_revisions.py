@@ -41,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
         if status == 200:
             self.send_header("mcp-session-id", "one")
         self.end_headers()
-        self.wfile.write(body.encode())
+        self.wfile.write(body.encode(errors="surrogateescape"))
 
     def log_message(self, *_):
         pass
@@ -65,6 +65,17 @@ def test_a_stream_that_ends_within_the_reply_is_taken_up_before_it(bridged, shel
     assert client.call("refund") == DONE
     client.close()
     assert outline(shell.show(), "tool_call") == [("refund", "ok")]
+
+
+def test_events_are_read_as_the_html_standard_says(bridged):
+    client, script = bridged
+    other = "event: other\n" + event({"id": 3, "result": {}})
+    script["tools/call"] = [(200, other + event({"id": 3, "result": {"a": "?"}}).replace("?", "\udcff"))]
+    assert client.call("refund") == {"a": "\ufffd"}
+    script["tools/call"] = [(200, "id: 7\nretry: 1\n\nid\n\n")]
+    script["GET after 7"] = [(200, event({"id": 4, "result": DONE}))]
+    assert "ended before it answered" in text_of(client.call("refund"))
+    client.close()
 
 
 def test_a_session_that_cannot_be_renewed_at_once_is_renewed_later(bridged):
@@ -92,18 +103,66 @@ def test_a_request_about_a_task_is_routed_by_its_id():
     assert http.routing_headers(request, {})["mcp-name"] == "t1"
 
 
-@pytest.mark.parametrize(
-    ("params", "suiting"),
-    [
-        ({}, ["plain"]),
-        ({"task": {}}, ["older"]),
-        ({"_meta": STATELESS}, ["plain"]),
-        ({"_meta": WITH_TASKS}, ["plain", "newer"]),
-    ],
-)
-def test_a_recorded_task_answers_only_a_client_that_can_follow_it(params, suiting):
-    results = {"plain": DONE, "older": {"task": {"taskId": "t"}}, "newer": {"resultType": "task"}}
-    assert [name for name, result in results.items() if messages.suits(result, {"params": params})] == suiting
+def tell(client, script, method, params, **reply):
+    """The client asks, and its server answers so."""
+    script[method] = [(200, event({"id": "asked"} | reply))]
+    client.send({"id": "asked", "method": method, "params": params})
+    return client.reply_to("asked")
+
+
+ACKNOWLEDGED = {"result": {"resultType": "complete"}}
+GONE = {"error": {"code": -32602, "message": "No such task."}}
+# What the client is told after the handle, and how the step must then end.
+OLDER_TASKS = {
+    "fetched": ([("get", {"result": {"status": "completed"}}), ("result", {"result": DONE})], "ok"),
+    "refused": ([("result", {"result": DONE | {"isError": True}})], "error"),
+    "unfetched": ([("get", {"result": {"status": "completed"}})], "ok"),
+    "failed": ([("get", {"result": {"status": "failed"}})], "error"),
+    "cancelled": ([("cancel", ACKNOWLEDGED), ("get", {"result": {"status": "failed"}})], "in_doubt"),
+    "forgotten": ([("result", GONE)], "in_doubt"),
+    "left": ([("get", {"result": {"status": "working"}})], "in_doubt"),
+}
+NEWER_TASKS = {
+    "done": ([("get", {"result": {"status": "completed", "result": DONE}})], "ok"),
+    "broken": ([("get", {"result": {"status": "failed"} | GONE})], "error"),
+    "too_late": (
+        [("cancel", ACKNOWLEDGED), ("get", {"result": {"status": "completed", "result": DONE}})],
+        "ok",
+    ),
+    "abandoned": ([], "in_doubt"),
+}
+
+
+def test_a_task_ends_as_its_client_was_told_and_else_in_doubt(bridged, shell):
+    client, script = bridged
+    for name, (told, _) in (OLDER_TASKS | NEWER_TASKS).items():
+        state = {"taskId": name, "status": "working"}
+        asks, handle = (
+            ({"task": {}}, {"task": state})
+            if name in OLDER_TASKS
+            else ({"_meta": WITH_TASKS}, state | {"resultType": "task"})
+        )
+        assert tell(client, script, "tools/call", {"name": name} | asks, result=handle) == handle
+        for method, reply in told:
+            tell(client, script, f"tasks/{method}", {"taskId": name}, **reply)
+    assert outline(shell.show(), "tool_call")[-1] == ("abandoned", "running")
+    # Its success came after the cancellation, but the client has heard of it.
+    assert client.call("too_late") == DONE
+    client.close()
+    ends = [(name, status) for name, (_, status) in (OLDER_TASKS | NEWER_TASKS).items()]
+    assert outline(shell.show(), "tool_call") == [*ends, ("too_late", "ok")]
+    assert '"text": "done"' in json.dumps(shell.json("show", "last:0"))
+
+
+def test_a_notification_settles_a_task(bridged, shell):
+    client, script = bridged
+    handle = {"resultType": "task", "taskId": "t", "status": "working"}
+    tell(client, script, "tools/call", {"name": "refund", "_meta": WITH_TASKS}, result=handle)
+    done = {"method": "notifications/tasks", "params": handle | {"status": "completed", "result": DONE}}
+    script["ping"] = [(200, event(done) + event({"id": 3} | ACKNOWLEDGED))]
+    client.ask("ping", {})
+    client.close()
+    assert outline(shell.show(), "tool_call") == [("refund", "ok")]
 
 
 def test_a_call_that_asks_for_a_task_is_refused_with_an_error():

@@ -150,6 +150,7 @@ class NoteCode(StrEnum):
     SERVER_JUNK = "server_junk"
     # What an MCP server said of itself, which a replay says again.
     SERVER_DESCRIBED = "server_described"
+    TASK_ACCEPTED = "task_accepted"
     REPLAY_OF = "replay_of"
     CANNOT_START = "cannot_start"
     WORK_ASSESSED = "work_assessed"

@@ -197,8 +197,9 @@ class HttpBridge:
     ) -> None:
         async for frame in http_replies.frames(response.content):
             stream.failures = 0
-            stream.last_event = frame.field(b"id") or stream.last_event
-            if (retry_ms := frame.field(b"retry") or "").isdecimal():
+            if (event_id := frame.field(b"id")) is not None:
+                stream.last_event = event_id or None
+            if (retry_ms := frame.field(b"retry") or "").isascii() and retry_ms.isdecimal():
                 stream.wait_s = min(int(retry_ms[:9]) / 1000, _RECONNECT_WAIT_S_MAX)
             self._relay(frame.data)
             if not wanted():

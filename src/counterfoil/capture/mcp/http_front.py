@@ -14,7 +14,7 @@ from counterfoil.capture.listener import LoopbackServer
 from counterfoil.capture.mcp import http_replies
 from counterfoil.capture.mcp.ending import Ending, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE
-from counterfoil.capture.mcp.mediator import Mediator, Routed
+from counterfoil.capture.mcp.mediator import SESSIONLESS, Mediator, Routed
 from counterfoil.capture.mcp.parked import unparked
 from counterfoil.formats.mcp import http, messages
 from counterfoil.model.errors import BadInput
@@ -42,7 +42,7 @@ class HttpFront:
         if (refusal := turned_away(request)) is not None:
             return refusal
         self._sessionless_requests += 1
-        channel = request.headers.get(http.SESSION_HEADER) or f" {self._sessionless_requests}"
+        channel = request.headers.get(http.SESSION_HEADER) or f"{SESSIONLESS}{self._sessionless_requests}"
         routed = Routed()
         if request.method == "POST":
             try:
@@ -60,7 +60,7 @@ class HttpFront:
         finally:
             for ticket in routed.tickets:
                 # A client with a session may come back for the reply.
-                self._mediator.give_up(ticket, "client_hung_up", "", for_good=channel.startswith(" "))
+                self._mediator.give_up(ticket, "client_hung_up", "", for_good=channel.startswith(SESSIONLESS))
 
     async def _relay(self, request: web.BaseRequest, routed: Routed, channel: str) -> web.StreamResponse:
         headers = forwarded(request.headers)

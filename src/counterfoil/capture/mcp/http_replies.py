@@ -29,11 +29,20 @@ async def frames(content: aiohttp.StreamReader) -> AsyncIterator[Frame]:
         if unsplit_bytes > MESSAGE_BYTES_MAX:
             raise TooLarge
         for frame in found:
-            yield frame
+            yield _as_a_client_reads(frame)
     # A torn event is dropped, id and all, so that a stream which is taken up again begins with it.
     for frame in splitter.rest():
         if parse(frame.data):
-            yield frame._replace(raw=frame.raw + b"\n\n")
+            yield _as_a_client_reads(frame._replace(raw=frame.raw + b"\n\n"))
+
+
+def _as_a_client_reads(frame: Frame) -> Frame:
+    """Only an event of the default type is a message, and bytes that are not UTF-8 are replaced."""
+    if frame.field(b"event") not in (None, "", "message"):
+        return frame._replace(data=b"")
+    return (
+        frame if frame.data.isascii() else frame._replace(data=frame.data.decode(errors="replace").encode())
+    )
 
 
 def loss(cause: BaseException | None) -> tuple[str, str]:

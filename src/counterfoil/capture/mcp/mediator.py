@@ -12,9 +12,11 @@ from counterfoil import jsonio
 from counterfoil.capture import waiting
 from counterfoil.capture.mcp.catalogue import Catalogue
 from counterfoil.capture.mcp.membership import Membership
+from counterfoil.capture.mcp.open_tasks import OpenTasks
+from counterfoil.capture.mcp.outcomes import outcome_of, without_reply
 from counterfoil.capture.replay import mcp_answers
 from counterfoil.capture.replay.link import Link
-from counterfoil.formats.mcp import messages
+from counterfoil.formats.mcp import messages, tasks
 from counterfoil.formats.mcp.messages import Call, RequestId
 from counterfoil.gate import effects
 from counterfoil.gate.requests import (
@@ -29,7 +31,6 @@ from counterfoil.gate.requests import (
 )
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.content import Content, text_content
-from counterfoil.model.effects import HEARD
 from counterfoil.model.entries import Noted, StepRef
 from counterfoil.model.errors import Error
 from counterfoil.model.vocabulary import Kind, NoteCode, Origin, StepCode, StepStatus
@@ -38,6 +39,8 @@ OPEN_REQUESTS_MAX = 10_000
 
 # Request ids are unique only within a channel, such as one HTTP session.
 Ticket = tuple[str, RequestId]
+# How the channel of an HTTP request with no session begins. No session's id does.
+SESSIONLESS = " "
 
 
 class Routed(NamedTuple):
@@ -58,6 +61,7 @@ class _Open:
     request: JsonObject
     step: StepRef | None = None
     is_effect: bool = False
+    lease: Lease | None = None
     # The step is settled as unanswered, and only a late success can change that.
     given_up: bool = False
     is_parked: bool = False
@@ -76,13 +80,14 @@ class Mediator:
         self._membership, self._gate, self._tell = membership, membership.opened.gate, tell
         self._lock = threading.RLock()
         self._open: dict[Ticket, _Open] = {}
+        self._tasks = OpenTasks(self._settle)
         self._junk_noted = self._closed = False
         self.replay: Link | None = None
 
     @property
     def awaits_effects(self) -> bool:
         with self._lock:
-            return any(each.is_effect for each in self._open.values())
+            return self._tasks.awaits_effects or any(each.is_effect for each in self._open.values())
 
     @property
     def awaits_replies(self) -> bool:
@@ -132,6 +137,8 @@ class Mediator:
                     self._end_subscription(channel, messages.id_of(messages.params_of(message), "requestId"))
                 elif request_id is not None and messages.is_response(message):
                     self._take_reply((channel, request_id), message, resumed)
+                else:
+                    self._tasks.hear(_session_of(channel), tasks.in_notification(message))
 
     def give_up(self, ticket: Ticket, code: str, why: str, *, for_good: bool = True) -> bytes | None:
         """The reply is lost. Returns the answer for a client that is still waiting."""
@@ -144,8 +151,7 @@ class Mediator:
             if told:
                 return None
             if unanswered.step is not None:
-                status = StepStatus.IN_DOUBT if unanswered.is_effect else StepStatus.INTERRUPTED
-                self._settle(unanswered.step, Outcome(status=status, code=code, first_hand=True))
+                self._settle(unanswered.step, without_reply(unanswered.is_effect, code))
             if unanswered.is_effect and unanswered.step is not None:
                 label = f"{unanswered.step.run[:8]}:{unanswered.step.step}"
                 why, code = f"{why} {effects.advice_on_doubt('This call', label)}", effects.IN_DOUBT
@@ -153,6 +159,7 @@ class Mediator:
 
     def give_up_all(self, code: str, why: str, *, for_good: bool = True) -> list[bytes]:
         with self._lock:
+            self._tasks.give_up_all(code)
             answers = [self.give_up(ticket, code, why, for_good=for_good) for ticket in list(self._open)]
             return [answer for answer in answers if answer is not None]
 
@@ -192,6 +199,8 @@ class Mediator:
             return "A request with this id is still open."
         if requests and len(self._open) + len(requests) > OPEN_REQUESTS_MAX:
             return f"{OPEN_REQUESTS_MAX} requests are open, which is the limit. Wait for some to end."
+        if has_calls and len(self._tasks) >= OPEN_REQUESTS_MAX:
+            return f"{OPEN_REQUESTS_MAX} tasks are open, which is the limit. Fetch the results of some."
         return "The proxy is shutting down, so this was not sent." if requests and self._closed else None
 
     def _admit(
@@ -232,7 +241,7 @@ class Mediator:
         if key_argument is not None and decision.key is not None and _key_in(call, key_argument) is None:
             request = messages.with_argument(request, key_argument, decision.key)
             raw, is_rewritten = jsonio.dumps(request), True
-        self._open[ticket] = _Open(request, StepRef(lease.run, decision.step), is_effect)
+        self._open[ticket] = _Open(request, StepRef(lease.run, decision.step), is_effect, lease)
         return Routed(raw, None, (request,), (ticket,), is_rewritten=is_rewritten)
 
     def _wait(
@@ -275,9 +284,12 @@ class Mediator:
         source = replayed.source
         recorded = None if replayed.output is None else jsonio.loads(replayed.output)
         result, remark = as_object(recorded), "this is its recorded result"
-        if replayed.resolved or not messages.suits(result, request):
+        if recorded is not None and not replayed.resolved and messages.needs_task(request):
+            # It will be an error, which has only its words.
+            remark = f"its result was {jsonio.dumps(recorded).decode()}"
+        elif replayed.resolved or recorded is None:
             result, remark = {}, "its result is not on record"
-            if replayed.resolved and recorded is not None:
+            if recorded is not None:
                 remark = f"its result was given as {jsonio.dumps(recorded).decode()}"
                 result = {"structuredContent": recorded} if isinstance(recorded, dict) else {}
             # A client rejects a success that lacks the structured result which the tool promises.
@@ -304,19 +316,27 @@ class Mediator:
             return
         if answered.request.get("method") == messages.TOOL_LIST:
             self.catalogue.learn(messages.listed_tools(reply))
+        session = _session_of(ticket[0])
         if answered.step is None:
+            self._tasks.hear(session, tasks.in_reply(answered.request, reply))
             self._record(lambda: self._membership.note_description(answered.request, reply))
             return
-        status, code = _verdict(reply, answered.is_effect)
-        # A server answers a cancellation with an error, whatever the call had done by then.
-        if answered.given_up and not resumed and status != StepStatus.OK:
+        if (started := tasks.started_by(answered.request, reply)) is not None:
+            self._note_task(answered, reply)
+            self._tasks.start(session, started, answered.step, answered.is_effect)
             return
-        output = Content(jsonio.dumps(reply.get("error") or reply.get("result")), needed=answered.is_effect)
-        facts = {HEARD: True} if answered.given_up and resumed else {}
-        outcome = Outcome(
-            status=status, code=code, first_hand=True, facts=dict(facts), contents={"output": output}
+        outcome = outcome_of(reply, answered.is_effect, heard_late=answered.given_up and resumed)
+        # A server answers a cancellation with an error, whatever the call had done by then.
+        if resumed or not answered.given_up or outcome.status == StepStatus.OK:
+            self._settle(answered.step, outcome)
+
+    def _note_task(self, call: _Open, reply: JsonObject) -> None:
+        """Whoever must resolve the call will need its handle."""
+        assert call.lease is not None and call.step is not None
+        lease, step, contents = call.lease, call.step.step, {"reply": Content(jsonio.dumps(reply["result"]))}
+        self._record(
+            lambda: self._gate.note(lease, Origin.PROXY, Noted(NoteCode.TASK_ACCEPTED), step, contents)
         )
-        self._settle(answered.step, outcome)
 
     def _settle(self, sent: StepRef, outcome: Outcome) -> None:
         self._record(lambda: self._gate.settle(sent.run, sent.step, outcome))
@@ -329,16 +349,8 @@ class Mediator:
             self._tell(str(failure))
 
 
-def _verdict(reply: JsonObject, is_effect: bool) -> tuple[str, str | None]:
-    if reply.get("error") is not None:
-        error = as_object(reply["error"])
-        if is_effect and messages.tells_of_lost_reply(error):
-            return StepStatus.IN_DOUBT, "no_reply"
-        return StepStatus.ERROR, f"jsonrpc_{error.get('code')}"
-    result = as_object(reply.get("result"))
-    if messages.asks_for_input(result):
-        return StepStatus.INTERRUPTED, StepCode.INPUT_REQUIRED
-    return (StepStatus.ERROR if result.get("isError") is True else StepStatus.OK), None
+def _session_of(channel: str) -> str:
+    return "" if channel.startswith(SESSIONLESS) else channel
 
 
 def _key_in(call: Call, argument: str) -> str | None:

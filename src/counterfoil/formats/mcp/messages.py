@@ -17,8 +17,6 @@ _PARSE_ERROR = -32700
 # What the official SDKs report when a call that they passed on got no reply.
 _TIMED_OUT, _CONNECTION_CLOSED = -32001, -32000
 _VERSION_FIELD = "io.modelcontextprotocol/protocolVersion"
-_CAPABILITIES_FIELD = "io.modelcontextprotocol/clientCapabilities"
-_TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 _CALL_ID_FIELDS = ("claudecode/toolUseId", "callId")
 _SALVAGE_TRIES = 16
 
@@ -124,17 +122,9 @@ def asks_for_input(result: JsonObject) -> bool:
     return result.get("resultType") == "input_required"
 
 
-def _needs_task(request: JsonObject) -> bool:
+def needs_task(request: JsonObject) -> bool:
     """In 2025-11-25 a request asks for a task, and then no other result will do."""
     return params_of(request).get("task") is not None and not stated_version(request)
-
-
-def suits(result: JsonObject, request: JsonObject) -> bool:
-    """Whether an earlier call's result, which may be the handle of a task, can answer this one."""
-    if result.get("resultType") != "task":
-        return ("task" in result) == _needs_task(request)
-    able = as_object(as_object(params_of(request).get("_meta")).get(_CAPABILITIES_FIELD))
-    return _TASKS_EXTENSION in as_object(able.get("extensions"))
 
 
 def tells_of_lost_reply(error: JsonObject) -> bool:
@@ -161,7 +151,7 @@ def refusal(request: JsonObject, code: str, text: str) -> JsonObject:
 
 def answer(request: JsonObject, result: JsonObject, remark: str, meta: JsonObject) -> JsonObject:
     """A tool's result in the server's place, with a remark of ours after its content."""
-    if _needs_task(request) and "task" not in result:
+    if needs_task(request):
         failure = error(id_of(request), INTERNAL_ERROR, remark)
         return failure | {"error": failure["error"] | {"data": {"_meta": meta}}}
     content = [*as_objects(result.get("content")), {"type": "text", "text": f"Counterfoil: {remark}"}]

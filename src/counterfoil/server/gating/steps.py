@@ -18,7 +18,7 @@ _STATEMENTS: dict[str, type[PlanStated | OutcomeStated | EventReported]] = {
     OutcomeStated.TYPE: OutcomeStated,
     EventReported.TYPE: EventReported,
 }
-_NOTES_OF_PROXY = (NoteCode.SERVER_JUNK, NoteCode.SERVER_DESCRIBED)
+_NOTES_OF_PROXY = (NoteCode.SERVER_JUNK, NoteCode.SERVER_DESCRIBED, NoteCode.TASK_ACCEPTED)
 _ONLY_A_PROXY = "Within a supervised run, an agent's token records only what passes `counterfoil mcp`."
 
 
