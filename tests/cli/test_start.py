@@ -29,7 +29,7 @@ def libraries(names):
 
 def test_the_help_loads_click_and_no_command(shell):
     own, others = loaded_by(shell, "--help")
-    assert own == {"cli", "cli.main", "cli.contents", "cli.loading", "model", "model.errors", "model.version"}
+    assert own == {"cli", "cli.main", "cli.contents", "loading", "model", "model.errors", "model.version"}
     assert libraries(others) == {"click"}
 
 
@@ -48,3 +48,17 @@ def test_a_catalogue_that_is_level_is_read_without_what_makes_it(bench, shell):
     shell("runs")
     own, _ = loaded_by(shell, "runs")
     assert own.isdisjoint({"records.finding.noting", "records.finding.words", "views.wording"})
+
+
+def test_an_agent_is_started_before_what_serves_it_has_loaded(shell):
+    at_launch = """
+import sys
+sys.addaudithook(lambda event, _: event == "socket.bind" and print(*sys.modules, file=sys.stderr))
+from counterfoil.cli.main import main
+main()
+"""
+    command = python(at_launch, "run", "--budget", "1", "--driver", "claude-code", "--", "true")
+    ran = subprocess.run(command, env=shell.environment, cwd=shell.folder, capture_output=True, text=True)
+    loaded = set(ran.stderr.split())
+    assert "counterfoil.capture.drivers.claude_code.hooks" in loaded
+    assert loaded.isdisjoint({"aiohttp", "genai_prices", "cedarpy", "psutil", "urllib.request"})

@@ -1,6 +1,5 @@
 """What an environment says of HTTP proxies, as the agents' own clients read it."""
 
-import urllib.request
 from collections.abc import Mapping
 
 from yarl import URL
@@ -29,6 +28,8 @@ def exempting_loopback(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_exempt(url: URL, environment: Mapping[str, str]) -> bool:
+    import urllib.request
+
     hosts = [host.removeprefix("*.") for host in _exempt_hosts(environment)]
     bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
     return "*" in hosts or bool(bypass(f"{url.host}:{url.port}", {"no": ",".join(hosts)}))

@@ -1,16 +1,21 @@
-"""A loopback server, and one run's routes on it. A request reaches its record even if its client leaves."""
+"""A loopback server, and one run's routes on it. A request reaches its record even if its client leaves.
+
+aiohttp is imported where it is used, so that an agent can be started before it has loaded.
+"""
 
 import asyncio
 import hmac
 import logging
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
+from typing import TYPE_CHECKING
 
 from counterfoil.capture.recorder import Recorder
 from counterfoil.model.errors import BadInput, Error, LimitExceeded, own_fault
+
+if TYPE_CHECKING:
+    from aiohttp import web
 
 BODY_BYTES_MAX = 128 * 2**20
 PATIENCE_S = 120.0
@@ -25,7 +30,7 @@ class HungUp(Exception):
 
 
 class Exchange:
-    def __init__(self, request: web.BaseRequest) -> None:
+    def __init__(self, request: "web.BaseRequest") -> None:
         self.request = request
         self._hung_up = False
         self._scope: asyncio.Timeout | None = None
@@ -56,6 +61,8 @@ class Exchange:
 
     async def body(self) -> bytes:
         """The request's body, decompressed. Raises BadInput, LimitExceeded or HungUp."""
+        from aiohttp import http, web
+
         if self._body is not None:
             return self._body
         chunks, size = [], 0
@@ -67,7 +74,7 @@ class Exchange:
                         raise LimitExceeded(
                             f"The request is larger than the limit of {BODY_BYTES_MAX >> 20} MiB."
                         )
-        except (web.RequestPayloadError, HttpProcessingError) as cause:
+        except (web.RequestPayloadError, http.HttpProcessingError) as cause:
             raise BadInput(
                 "The request's body cannot be decoded. Send it plain, or as gzip or zstd."
             ) from cause
@@ -82,22 +89,44 @@ class Exchange:
             self.request.transport.close()
 
 
-Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
+Handler = Callable[[Exchange], Awaitable["web.StreamResponse"]]
 
 
 class LoopbackServer:
-    def __init__(self, handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]) -> None:
-        server = web.Server(handle, handler_cancellation=True, access_log=None, logger=SILENT)
-        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+    def __init__(self, handle: Callable[["web.BaseRequest"], Awaitable["web.StreamResponse"]]) -> None:
+        self._handle = handle
+        self._socket: socket.socket | None = None
+        self._runner: web.ServerRunner | None = None
 
     async def start(self, port: int = 0) -> str:
         """Returns the server's address."""
+        address = self.bind(port)
+        await self.serve()
+        return address
+
+    def bind(self, port: int = 0) -> str:
+        """Returns the server's address. Whoever connects waits until `serve`."""
+        # asyncio turns Nagle's delay off only on a socket that names its protocol.
+        self._socket = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        self._socket.bind(("127.0.0.1", port))
+        self._socket.listen(_BACKLOG)
+        return f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+
+    async def serve(self) -> None:
+        from aiohttp import web
+
+        assert self._socket is not None
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None, logger=SILENT)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=_BACKLOG).start()
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.SockSite(self._runner, self._socket, backlog=_BACKLOG).start()
 
     async def close(self) -> None:
-        await self._runner.cleanup()
+        if self._runner is not None:
+            await self._runner.cleanup()
+        if self._socket is not None:
+            self._socket.close()
 
 
 class Listener:
@@ -118,7 +147,9 @@ class Listener:
                 exchange.hang_up(run_is_ending=True)
             await asyncio.wait(list(self._exchanges), timeout=0.05)
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: "web.BaseRequest") -> "web.StreamResponse":
+        from aiohttp import web
+
         handler = self.routes.get(request.rel_url.raw_path.partition("/")[2].partition("/")[0])
         if handler is None or self._closing:
             return web.Response(status=403, text="This server belongs to one run of Counterfoil.\n")
@@ -134,7 +165,9 @@ class Listener:
             exchange.hang_up()
             raise
 
-    async def _serve(self, handler: Handler, exchange: Exchange) -> web.StreamResponse:
+    async def _serve(self, handler: Handler, exchange: Exchange) -> "web.StreamResponse":
+        from aiohttp import web
+
         self._recorder.requests_open += 1
         try:
             return await handler(exchange)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from counterfoil.capture.resuming import Changes, options_to_resume, retry_can_mend
 from counterfoil.capture.run_options import Limits, RunOptions
 from counterfoil.capture.supervised_run import EXIT_STOPPED, Ending, run_supervised
 from counterfoil.home import Home
@@ -24,6 +23,8 @@ def run_with_retries(home: Home, options: RunOptions, tell: Callable[[str], None
     timeout_ms, began = options.limits.timeout_ms, time.monotonic()
     ending = run_supervised(home, options, tell)
     for retry in range(1, options.retries + 1):
+        from counterfoil.capture.resuming import Changes, options_to_resume, retry_can_mend
+
         if ending.run is None or ending.problems or not retry_can_mend(ending.run):
             break
         # Spread, so that agents which one outage stopped do not all come back at once.

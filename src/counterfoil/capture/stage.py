@@ -13,7 +13,6 @@ from counterfoil.capture.process.agent_process import END_GRACE_S, AgentProcess,
 from counterfoil.capture.process.pipes import Pipes, ProtocolViolation
 from counterfoil.capture.recorder import Recorder
 from counterfoil.formats.prp import words as prp
-from counterfoil.formats.prp.validation import check_result
 from counterfoil.model.entries import StopReason
 from counterfoil.model.errors import CannotSupervise, Error
 from counterfoil.model.vocabulary import StopKind
@@ -78,8 +77,8 @@ class Stage:
         self._left_unasked = ended.completed is False and self._pipes.stdout.at_eof()
         if ended.completed is False and ended.message:
             await self.audience.diagnose("turn_failed", ended.message)
-        elif not check_result(claim := _whole_object(ended.message)):
-            await self.audience.proposed(jsonio.as_object(claim))
+        elif (claim := _result_in(ended.message)) is not None:
+            await self.audience.proposed(claim)
         await self.conversation.close()
         await asyncio.wait([self._agent.exited], timeout=None if ended.completed is None else EXIT_S)
 
@@ -156,8 +155,14 @@ class Stage:
             raise
 
 
-def _whole_object(message: str) -> object:
-    return jsonio.loads_object(message.encode(errors="replace")) if message.lstrip()[:1] == "{" else None
+def _result_in(message: str) -> jsonio.JsonObject | None:
+    """A message may be one whole result, in PRP's form."""
+    if message.lstrip()[:1] != "{":
+        return None
+    from counterfoil.formats.prp.validation import check_result
+
+    claim = jsonio.loads_object(message.encode(errors="replace"))
+    return None if check_result(claim) else claim
 
 
 class Conductor(Protocol):

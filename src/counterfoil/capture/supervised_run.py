@@ -154,7 +154,7 @@ class Attempt:
             self._agent.release()
             raise
         self.supervisor = Supervisor(
-            self.recorder, driver, self._agent, options, setup.held_keys, terms, talk
+            self.recorder, driver, self._agent, options, setup.prices, setup.held_keys, terms, talk
         )
 
     async def run(self) -> Ending:
@@ -165,7 +165,7 @@ class Attempt:
             opened.heir_variables(lease),
         )
         try:
-            agent_exit = await self.supervisor.supervise(self._destinations, self._setup.prices, scratch)
+            agent_exit = await self.supervisor.supervise(self._destinations, scratch)
         except Error:
             self._agent.release()
             raise

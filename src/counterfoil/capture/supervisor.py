@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib
 import signal
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -11,15 +10,12 @@ from typing import NamedTuple
 from counterfoil.capture import checks
 from counterfoil.capture.drivers.audience import Audience
 from counterfoil.capture.drivers.driver import Driver, Wiring
-from counterfoil.capture.gateway import gateway
-from counterfoil.capture.gateway.context import Context
 from counterfoil.capture.gateway.destinations import Destination
 from counterfoil.capture.gateway.held_keys import HeldKeys
-from counterfoil.capture.gateway.upstream import Upstream
-from counterfoil.capture.listener import Listener, LoopbackServer
 from counterfoil.capture.process import terminal
 from counterfoil.capture.process.agent_process import END_GRACE_S, AgentProcess, CannotStart, Command
 from counterfoil.capture.process.pipes import Pipes
+from counterfoil.capture.reception import Reception
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.run_options import RunOptions
 from counterfoil.capture.stage import Conductor, Stage
@@ -58,34 +54,32 @@ class Supervisor:
         driver: Driver,
         agent: AgentProcess,
         options: RunOptions,
+        prices: PriceBook,
         held_keys: HeldKeys | None,
         terms: Terms,
         talk: Talk | None,
     ) -> None:
         self._recorder, self._driver, self._agent, self._options = recorder, driver, agent, options
-        self._held_keys, self._talk = held_keys, talk
+        self._talk = talk
         self._approval_timeout_ms = terms.policy.approval_timeout_ms if terms.policy else 0
         self._must_be_metered = driver.invocation.has_budget or terms.counts_model_calls
-        self._judges_calls = driver.hooked and terms.policy is not None and not recorder.is_remote
-        self._loading: asyncio.Task[None] | None = None
-        self._listener = Listener(recorder)
-        self._server = LoopbackServer(self._listener.handle)
-        self._upstream = Upstream(driver.environment)
         self._trail = ToolTrail(recorder, hooks_expected=driver.hooked, records=not driver.reports_tools)
+        judges_calls = driver.hooked and terms.policy is not None and not recorder.is_remote
+        self._reception = Reception(
+            recorder, driver, self._trail, prices, held_keys, judges_calls=judges_calls
+        )
         self.watches = Watches(
-            recorder, self._listener, options.limits.timeout_ms, interactive=driver.interactive
+            recorder, self._reception.listener, options.limits.timeout_ms, interactive=driver.interactive
         )
         self._interrupted = False
         self._stage: Stage | None = None
         self._forwarding: set[asyncio.Task[None]] = set()
         self._catch_signals()
 
-    async def supervise(
-        self, destinations: dict[str, Destination], prices: PriceBook, scratch: Path
-    ) -> AgentExit:
+    async def supervise(self, destinations: dict[str, Destination], scratch: Path) -> AgentExit:
         """Returns once the agent and all that it started are gone. A failure of ours is left in the recorder."""
         try:
-            command = await self._wire_up(destinations, prices, scratch)
+            command = await self._wire_up(destinations, scratch)
             self.watches.start_clock()
             with terminal.modes_restored():
                 await self._run_to_end(lambda: self._agent.start(command))
@@ -128,51 +122,27 @@ class Supervisor:
         )
         await (self.watches.until_stopped(assessing) if finished else assessing)
 
-    async def _wire_up(
-        self, destinations: dict[str, Destination], prices: PriceBook, scratch: Path
-    ) -> Command:
+    async def _wire_up(self, destinations: dict[str, Destination], scratch: Path) -> Command:
         recorder, driver = self._recorder, self._driver
-        address = await self._server.start()
-        variables: dict[str, str] = {}
+        address, variables = self._reception.bind(destinations)
         if driver.chosen_session is not None:
             await recorder.note(
                 Origin.SUPERVISOR, NoteCode.SESSION_STARTED, {"session": driver.chosen_session}
             )
-        if destinations:
-            ready = self._meanwhile(prices.warm_up)
-            context = Context(
-                recorder, self._upstream, prices, ready, driver, self._trail, driver.invocation.has_budget
-            )
-            front_door = gateway.Gateway(context, destinations, self._held_keys)
-            recorder.masker.learn(front_door.token, "gateway-token")
-            self._listener.routes[gateway.ROUTE] = front_door.serve
-            variables = front_door.variables(address)
-        if self._judges_calls:
-            self._meanwhile(lambda: importlib.import_module("counterfoil.gate.policy.evaluator"))
-        return driver.launch(
+        command = driver.launch(
             Wiring(
                 recorder,
                 self._trail,
                 address,
-                self._listener.routes,
+                self._reception.listener.routes,
                 variables,
                 scratch,
                 self._approval_timeout_ms,
                 self._must_be_metered,
             )
         )
-
-    def _meanwhile(self, load: Callable[[], object]) -> asyncio.Task[None]:
-        """Loads what the agent's first calls need while the agent itself starts, one thing at a time."""
-        earlier = self._loading
-
-        async def in_turn() -> None:
-            if earlier is not None:
-                await earlier
-            await asyncio.to_thread(load)
-
-        self._loading = asyncio.create_task(in_turn())
-        return self._loading
+        self._reception.open()
+        return command
 
     async def _run_to_end(self, launch: Callable[[], Awaitable[None]]) -> None:
         if (talk := self._talk) is None:
@@ -205,9 +175,7 @@ class Supervisor:
 
     async def _wind_down(self) -> None:
         self.watches.agent_is_over = True
-        await self._listener.close()
-        await self._server.close()
-        await self._upstream.close()
+        await self._reception.close()
         with contextlib.suppress(Error):
             await self._driver.finish()
             await self._trail.finish()

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from counterfoil import web_client
 from counterfoil.gate.policy import files, rules
 from counterfoil.gate.requests import StartRun
 from counterfoil.model import accounts
@@ -100,6 +99,8 @@ def own_policy(layers: Layers, folder: Path, approval_timeout_ms: int = APPROVAL
     """Raises BadInput, which names the layer and the place."""
     real_folder = os.path.realpath(folder)
     if webhook := layers.given.webhook or layers.user.webhook:
+        from counterfoil import web_client
+
         try:
             web_client.require_address(webhook, secure=True)
         except BadInput:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from counterfoil.cli import loading
+from counterfoil import loading
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 import counterfoil
-from counterfoil.cli import loading
+from counterfoil import loading
 from counterfoil.model.errors import Error
 
 with loading.importing():

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil.cli import loading, output, parameters, rules, supervision, values
+from counterfoil import loading
+from counterfoil.cli import output, parameters, rules, supervision, values
 from counterfoil.home import Home
 from counterfoil.model.errors import Error
 

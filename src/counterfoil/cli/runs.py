@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil.cli import filters, loading, output, values
+from counterfoil import loading
+from counterfoil.cli import filters, output, values
 from counterfoil.home import Home
 from counterfoil.model.errors import RunNotFound
 from counterfoil.model.finding import Filters

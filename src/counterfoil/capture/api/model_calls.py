@@ -16,7 +16,7 @@ from counterfoil.capture import enclosing, http_proxies
 from counterfoil.capture.api.scopes import Scope
 from counterfoil.capture.api.shared_home import SharedHome
 from counterfoil.capture.drivers.driver import Driver, Invocation
-from counterfoil.capture.gateway import answers, destinations, gateway
+from counterfoil.capture.gateway import answers, destinations, gateway, mounts
 from counterfoil.capture.gateway.context import Context
 from counterfoil.capture.gateway.destinations import Destination, Provider
 from counterfoil.capture.gateway.upstream import Upstream
@@ -97,7 +97,7 @@ class ModelCalls:
                 authority.limits_spend(run),
             )
             self._listener = Listener(recorder)
-            self._listener.routes[gateway.ROUTE] = self._serve
+            self._listener.routes[mounts.ROUTE] = self._serve
 
     def base_url(self, scope: Scope, provider: str, upstream: str | None) -> str:
         variable = f"{provider}_BASE_URL".upper()
@@ -107,14 +107,14 @@ class ModelCalls:
                 f"The enclosing run counts this grant's spend, and these calls would miss it. Send them to ${variable}."
             )
         if self._context is None:
-            return f"{self._server.address}/{gateway.ROUTE}/{_NO_RUN}"
+            return f"{self._server.address}/{mounts.ROUTE}/{_NO_RUN}"
         place = Place(scope.step, scope.subagent)
         if (place, destination) not in self._addresses:
             context = dataclasses.replace(self._context, agent=_Placed(place))
-            front_door = gateway.Gateway(context, {variable: destination})
-            self._gateways[front_door.token] = front_door
-            self._server.listeners[front_door.token] = self._listener
-            self._addresses[place, destination] = front_door.variables(self._server.address)[variable]
+            mounted = mounts.Mounts(context.recorder.ambient.new_id(), {variable: destination})
+            self._gateways[mounted.token] = gateway.Gateway(context, mounted)
+            self._server.listeners[mounted.token] = self._listener
+            self._addresses[place, destination] = mounted.variables(self._server.address)[variable]
         return self._addresses[place, destination]
 
     def refusal(self) -> Error | None:

@@ -9,7 +9,6 @@ from counterfoil import jsonio
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.formats.prp import words
-from counterfoil.formats.prp.validation import check_result
 from counterfoil.gate.requests import Outcome, Pending, Refused, StepRequest
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.content import Content, Contents, text_content
@@ -130,6 +129,8 @@ class Audience:
 
     async def proposed(self, result: JsonObject) -> None:
         """The agent's own structured result. Only its first valid one counts."""
+        from counterfoil.formats.prp.validation import check_result
+
         if not self.has_result and not check_result(result):
             self.has_result = True
             await self._recorder.state_outcome(

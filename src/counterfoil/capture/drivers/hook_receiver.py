@@ -1,9 +1,7 @@
 """Takes in hook events, which Claude Code and Codex shape alike, and holds a call while it waits for approval."""
 
 import asyncio
-from typing import NamedTuple
-
-from aiohttp import web
+from typing import TYPE_CHECKING, NamedTuple
 
 from counterfoil import jsonio
 from counterfoil.capture.listener import Exchange, HungUp, is_token
@@ -11,6 +9,9 @@ from counterfoil.capture.recorder import Recorder
 from counterfoil.gate.requests import Decision, Pending, Refused, StepRequest
 from counterfoil.jsonio import JsonObject, as_text
 from counterfoil.model.errors import BadInput, Error, LimitExceeded
+
+if TYPE_CHECKING:
+    from aiohttp import web
 
 TOKEN_HEADER = "x-counterfoil-token"
 _HOOK_TIMEOUT_S = 600
@@ -34,7 +35,9 @@ class HookReceiver:
         self._turn = asyncio.Lock()
         recorder.masker.learn(self.token, "hook-token")
 
-    async def serve(self, exchange: Exchange) -> web.Response:
+    async def serve(self, exchange: Exchange) -> "web.Response":
+        from aiohttp import web
+
         if not is_token(exchange.request.headers.get(TOKEN_HEADER, ""), self.token):
             return web.Response(status=403)
         try:

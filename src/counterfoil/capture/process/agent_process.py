@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from counterfoil.capture.process import terminal, tree
+from counterfoil.capture.process import MARKER_VARIABLE, terminal
 from counterfoil.capture.process.pipes import Pipes
 from counterfoil.model.errors import Error
 
@@ -98,7 +98,7 @@ class AgentProcess:
             streams=list(self._streams),
             argv=list(command.argv),
             folder=str(command.folder),
-            environment={**command.environment, tree.MARKER_VARIABLE: self._marker},
+            environment={**command.environment, MARKER_VARIABLE: self._marker},
             # Sharing our group gives the agent the terminal, its keys and job control, as the shell would.
             process_group=os.getpgrp() if self._pipes is None and terminal.has_terminal() else 0,
             marker=self._marker,
@@ -117,6 +117,8 @@ class AgentProcess:
             return 0
         await self._order(end=grace_s)
         if (count := await asyncio.shield(self._ended)) is None:
+            from counterfoil.capture.process import tree
+
             count = await asyncio.to_thread(tree.end_all, lambda: tree.marked(self._marker), grace_s)
         return count
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import psutil
 
-# Every descendant inherits this variable, so it finds orphans where the OS cannot hand them to us.
-MARKER_VARIABLE = "COUNTERFOIL_TREE"
+from counterfoil.capture.process import MARKER_VARIABLE
+
 _POLL_S = 0.02
 _KILL_WAIT_S = 5.0
 

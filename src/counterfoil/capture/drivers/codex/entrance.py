@@ -1,8 +1,8 @@
 """Codex's way into the gateway. Its address goes on the command line, so the run's token comes in a header."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import TYPE_CHECKING
 
-from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -11,9 +11,12 @@ from counterfoil.capture.drivers.codex.configuration import override
 from counterfoil.capture.drivers.codex.provider import BUILT_IN, ModelProvider
 from counterfoil.capture.drivers.driver import Wiring
 from counterfoil.capture.drivers.hook_receiver import TOKEN_HEADER
-from counterfoil.capture.gateway import answers, gateway
+from counterfoil.capture.gateway import mounts
 from counterfoil.capture.listener import Exchange, is_token
 from counterfoil.model.errors import CannotSupervise
+
+if TYPE_CHECKING:
+    from aiohttp import web
 
 _ROUTE = "codex"
 _TOKEN_VARIABLE = "COUNTERFOIL_GATEWAY_TOKEN"
@@ -45,7 +48,9 @@ class Entrance:
         token, onward = wiring.recorder.ambient.new_id(), URL(wiring.gateway_variables[mount]).raw_path
         wiring.recorder.masker.learn(token, "gateway-token")
 
-        async def serve(exchange: Exchange) -> web.StreamResponse:
+        async def serve(exchange: Exchange) -> "web.StreamResponse":
+            from counterfoil.capture.gateway import answers
+
             request, headers = exchange.request, CIMultiDict(exchange.request.headers)
             if not is_token(headers.pop(self._header, ""), token):
                 message = f"This run's gateway serves only the model provider {self._provider.name!r:.60}."
@@ -58,7 +63,7 @@ class Entrance:
             await before(headers)
             path = onward + request.rel_url.raw_path_qs.removeprefix(f"/{_ROUTE}")
             exchange.request = request.clone(rel_url=URL(path, encoded=True), headers=headers)
-            return await wiring.routes[gateway.ROUTE](exchange)
+            return await wiring.routes[mounts.ROUTE](exchange)
 
         wiring.routes[_ROUTE] = serve
         return {self._variable: token}
