@@ -70,8 +70,12 @@ def test_an_older_home_is_described_and_left_as_it_is(shell):
     assert files_in(shell.home) == before
 
 
-def test_a_journal_in_use_is_read_as_of_its_last_commit(shell):
-    with closing(sqlite3.connect(with_journal(shell))) as writer:
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_journal_in_use_is_read_as_of_its_last_commit(shell, is_linked):
+    path = with_journal(shell)
+    if is_linked:
+        path.symlink_to(path.rename(shell.folder / "elsewhere.db"))
+    with closing(sqlite3.connect(path)) as writer:
         writer.execute(f"PRAGMA user_version = {len(MIGRATIONS) + 1}")
         assert examined(shell, 1)["journal"].remedy == "Upgrade Counterfoil."
 

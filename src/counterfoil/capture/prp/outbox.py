@@ -23,13 +23,16 @@ class Outbox:
         self._acknowledged = 0
         self._grown, self._stale = asyncio.Event(), asyncio.Event()
         self._is_closed = False
-        self.catch_up()
-        # What an earlier runner made is no sign of a slow controller.
-        self._inherited = self.projection.count
+        self.inherit()
 
     @property
     def backlog(self) -> int:
         return self.projection.count - max(self._acknowledged, self._inherited)
+
+    def inherit(self) -> None:
+        """Catch up with what was written before this runner began, which is no sign of a slow controller."""
+        self.catch_up()
+        self._inherited = self.projection.count
 
     def catch_up(self) -> None:
         run = self.projection.run

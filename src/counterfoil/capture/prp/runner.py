@@ -23,10 +23,10 @@ _DONE_BY_THE_END = ("runner.shutdown", "runner.suspend", "runner.drain", "sessio
 
 
 class Runner:
-    def __init__(self, opened: OpenHome, run_id: str, actions: Actions, given: JsonObject) -> None:
-        self.outbox = actions.outbox = Outbox(opened.store, run_id)
+    def __init__(self, opened: OpenHome, outbox: Outbox, actions: Actions, given: JsonObject) -> None:
+        self.outbox = actions.outbox = outbox
         self._log, self._actions, self._now_us = (
-            CommandLog(opened.journal, run_id),
+            CommandLog(opened.journal, outbox.projection.run.id),
             actions,
             opened.journal.ambient.now_us,
         )

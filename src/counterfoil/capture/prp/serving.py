@@ -58,34 +58,37 @@ def serve(
     with open_for_writing(home) as opened:
         identity = identities.identity(ids.get("runId") or opened.journal.ambient.new_id(), ids)
         options = options._replace(identity=identity)
-        earlier = _earlier(opened, identity["runId"], seen)
-        if earlier is not None and not earlier.run.commands and _changed(earlier, ids):
+        outbox = _earlier(opened, identity["runId"], seen)
+        if outbox is not None and not outbox.projection.run.commands and _changed(outbox.projection, ids):
             # No controller ever reached it, perhaps for a mistyped id, so nothing is lost by starting afresh.
             _require_produced(seen, 0)
-            options = options._replace(supersedes=earlier.run.id)
-        elif earlier is not None:
+            options, outbox = options._replace(supersedes=outbox.projection.run.id), None
+        elif outbox is not None:
+            earlier = outbox.projection
             if name := _changed(earlier, ids):
                 raise BadInput(
                     f"This run began with the {name} {earlier.identity[name]}. Give that again, or a new --run-id."
                 )
             if earlier.terminal is not None:
-                return asyncio.run(_replay(opened, earlier.run.id, ids, wire))
+                return asyncio.run(_replay(opened, outbox, ids, wire))
             options = _going_on(opened, options, earlier)
         with set_up(home, options, tell, LocalRegistrar(opened)) as setup:
-            return asyncio.run(_supervise(opened, setup, ids, wire, tell))
+            return asyncio.run(_supervise(opened, setup, outbox, ids, wire, tell))
 
 
-def _earlier(opened: OpenHome, prp_run_id: str, seen: int) -> Projection | None:
+def _earlier(opened: OpenHome, prp_run_id: str, seen: int) -> Outbox | None:
     with opened.store.read() as reader:
         run_id = reader.newest_under(CONTROLLED_KEY + prp_run_id)
-    if seen:
-        # Before recovery or the new attempt adds events, which would otherwise be skipped in silence.
-        _require_produced(seen, 0 if run_id is None else Outbox(opened.store, run_id).projection.count)
     if run_id is None:
+        _require_produced(seen, 0)
         return None
+    outbox = Outbox(opened.store, run_id)
+    # Before recovery or the new attempt adds events, which would otherwise be skipped in silence.
+    _require_produced(seen, outbox.projection.count)
     opened.attempts.recover(run_id)
     require_resumable(opened.journal.current(run_id))
-    return Outbox(opened.store, run_id).projection
+    outbox.inherit()
+    return outbox
 
 
 def _require_produced(seen: int, produced: int) -> None:
@@ -122,21 +125,28 @@ def _going_on(opened: OpenHome, options: RunOptions, earlier: Projection) -> Run
     )
 
 
-async def _replay(opened: OpenHome, run_id: str, ids: Mapping[str, str], wire: Wire) -> Served:
+async def _replay(opened: OpenHome, outbox: Outbox, ids: Mapping[str, str], wire: Wire) -> Served:
     actions = Actions(opened)
     actions.end()
-    runner = Runner(opened, run_id, actions, dict(ids))
+    runner = Runner(opened, outbox, actions, dict(ids))
     runner.outbox.close()
     problem = await _on_wire(wire, runner, opened)
     return Served(runner.outbox.projection.run, [problem] if problem else [])
 
 
 async def _supervise(
-    opened: OpenHome, setup: Setup, ids: Mapping[str, str], wire: Wire, tell: Callable[[str], None]
+    opened: OpenHome,
+    setup: Setup,
+    outbox: Outbox | None,
+    ids: Mapping[str, str],
+    wire: Wire,
+    tell: Callable[[str], None],
 ) -> Served:
     actions = Actions(opened, has_criteria=setup.options.criteria != Criteria())
     attempt = Attempt(setup, tell, actions)
-    runner = Runner(opened, attempt.recorder.lease.run, actions, dict(ids))
+    outbox = outbox or Outbox(opened.store, attempt.recorder.lease.run)
+    outbox.inherit()
+    runner = Runner(opened, outbox, actions, dict(ids))
     following = asyncio.create_task(runner.follow(attempt.recorder))
     serving = asyncio.create_task(_on_wire(wire, runner, opened))
     try:
