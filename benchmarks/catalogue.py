@@ -10,6 +10,7 @@ from benchmarks.figures import Figure, Scale
 from benchmarks.measuring import interleaved, typical, used_by
 from counterfoil import jsonio
 from counterfoil.home import Home
+from counterfoil.journal.publishing import publish
 from counterfoil.model.content import Content, Draft, text_content
 from counterfoil.model.entries import (
     AttemptEnded,
@@ -73,7 +74,7 @@ def build(home: Path, runs: int) -> None:
     with open_for_writing(Home(home)) as opened:
         for number in range(runs):
             run_id = random.Random(-1 - number).randbytes(16).hex()
-            opened.journal.publish(run_id, drafts(number, START_US + number * YEAR_US // runs))
+            publish(opened.journal, run_id, drafts(number, START_US + number * YEAR_US // runs))
 
 
 def catch_up(shell: Shell) -> str:

@@ -6,7 +6,8 @@ import pytest
 
 from counterfoil.evidence.lines import open_lines
 from counterfoil.formats import behalf
-from counterfoil.journal import journal
+from counterfoil.journal import bulk, publishing
+from counterfoil.journal.publishing import publish
 from tests.support.requirements import outside_data
 from tests.support.workbench import at_most, make_grant
 
@@ -43,14 +44,15 @@ def test_importing_again_adds_nothing_and_a_bad_file_stops_no_other(vectors, she
 def test_an_import_that_is_cut_short_shows_nothing_and_can_be_done_again(vectors, shell, bench, monkeypatch):
     source = vectors / "run_9f2a.jsonl"
     run_id = shell.show(source)["id"]
-    monkeypatch.setattr(journal, "_DRAFTS_PER_COMMIT", 10)
+    monkeypatch.setattr(bulk, "_BATCH_ENTRIES", 10)
+    monkeypatch.setattr(publishing, "_DRAFTS_AT_ONCE", 10)
 
     def interrupted(drafts):
         yield from itertools.islice(drafts, 50)
         raise KeyboardInterrupt
 
     with open_lines(source) as file, pytest.raises(KeyboardInterrupt):
-        bench.journal.publish(run_id, interrupted(behalf.read_run(file, str, None)))
+        publish(bench.journal, run_id, interrupted(behalf.read_run(file, str, None)))
     with bench.store.read() as reader:
         assert list(reader.entries(run_id))
     assert (shell.json("runs"), shell.json("verify")["runs"]) == ([], 0)

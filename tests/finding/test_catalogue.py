@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from counterfoil.journal import catalogue_file
+from counterfoil.journal.publishing import publish
 from counterfoil.model.finding import Filters, Grouping
 from counterfoil.records import catalogue, erasure
 from counterfoil.records.catalogue import Watcher
@@ -57,7 +58,9 @@ def test_only_what_is_new_is_read(bench, home):
 
 
 @on_both_stores
-def test_an_import_is_neither_seen_early_nor_missed(bench, home):
+def test_an_import_is_neither_seen_early_nor_missed(bench, home, monkeypatch):
+    monkeypatch.setattr("counterfoil.journal.bulk._BATCH_ENTRIES", 500)
+
     def slowly():
         for position, draft in enumerate(drafts([tool("needle"), *[model_call(1)] * 800])):
             if position == 1600:
@@ -65,7 +68,7 @@ def test_an_import_is_neither_seen_early_nor_missed(bench, home):
                 assert (len(search(home, "hay")), search(home, "needle"), calls_counted(home)) == (1, [], 0)
             yield draft
 
-    bench.journal.publish("a" * 32, slowly())
+    publish(bench.journal, "a" * 32, slowly())
     assert (len(search(home, "needle")), calls_counted(home)) == (1, 800)
 
 

@@ -5,8 +5,8 @@ import pytest
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput
 from counterfoil.records import audit
-from counterfoil.records.bundle_import import import_bundle
 from counterfoil.records.export import ExportOptions, export_stored
+from counterfoil.records.intake.bundles import import_bundle
 from counterfoil.records.writing import open_home
 from counterfoil.views import timeline
 from tests.support.workbench import KEY, done, make_grant, used

@@ -2,6 +2,7 @@
 
 from counterfoil.home import Home
 from counterfoil.journal import reading
+from counterfoil.journal.publishing import publish
 from counterfoil.records import erasure, kept_runs
 from tests.support import history
 from tests.support.scene import staging
@@ -95,7 +96,7 @@ def test_what_is_kept_is_bounded_and_never_shown_to_another_home(tmp_path, monke
     for home in homes:
         with staging(home.path) as scene:
             for run_id in ("0" * 32, "1" * 32):
-                scene.opened.journal.publish(run_id, history.drafts([], name=home.path.name))
+                publish(scene.opened.journal, run_id, history.drafts([], name=home.path.name))
 
     def run_of(home, digit):
         with kept.open(home, digit * 32) as opened:

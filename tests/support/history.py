@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from counterfoil import jsonio
+from counterfoil.journal.publishing import publish
 from counterfoil.model.content import Content, Draft, text_content
 from counterfoil.model.entries import (
     AttemptEnded,
@@ -65,7 +66,7 @@ def drafts(
 
 def store(bench, *steps, **facts):
     run_id = bench.journal.ambient.new_id()
-    assert bench.journal.publish(run_id, drafts(steps, **facts))
+    assert publish(bench.journal, run_id, drafts(steps, **facts))
     return run_id
 
 

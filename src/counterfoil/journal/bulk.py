@@ -14,7 +14,7 @@ from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.salting import Salted, salter
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.journal import Journal
-from counterfoil.journal.outline import Outline
+from counterfoil.journal.outline import Fold
 from counterfoil.journal.store import RunRow, Writer
 from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Draft
 from counterfoil.model.entries import FORMAT_VERSION, Entry, Envelope, PayloadRef, encode
@@ -48,15 +48,17 @@ class BulkRun:
     What a stored run gains is seen as it is written, so none of it is until all of it is ready.
     """
 
-    def __init__(self, journal: Journal, run_id: str, turn: Turn, spool_folder: Path) -> None:
-        self._journal, self._turn, self._spool_folder = journal, turn, spool_folder
+    def __init__(self, journal: Journal, state: Fold, turn: Turn, spool_folder: Path | None = None) -> None:
+        """`state` is still blank, and names the run."""
+        self._journal, self._state, self._turn, self._spool_folder = journal, state, turn, spool_folder
+        run_id = state.run.id
         journal.announce_key()
         with journal.store.read() as reader:
             stored = reader.run(run_id)
         if stored is not None and not stored.count:
             raise Contested
         self.is_new, self._row = stored is None, stored or journal.blank_row(run_id, None)
-        self._salt, self._outline = salter(self._row.secret), Outline(run_id)
+        self._salt = salter(self._row.secret)
         self._batch, self._spool = _Batch(), cast(IO[bytes] | None, None)
         self._refs: dict[Content, PayloadRef] = {}
         # Whether the store holds some of a new run, which `discard` must then remove if the rest never comes.
@@ -64,8 +66,7 @@ class BulkRun:
 
     @property
     def run(self) -> Run:
-        """With its totals, and without its steps."""
-        return self._outline.run
+        return self._state.run
 
     def stored_entries(self) -> Iterator[Entry]:
         """To be read through once before anything is added to a stored run."""
@@ -75,14 +76,14 @@ class BulkRun:
                     raise Contested
                 entry = reading.decode_sealed(self._row.id, sealed)
                 if sealed.seq == self.run.count:
-                    self._outline.apply(entry.envelope, entry.body, entry.hash)
+                    self._state.apply(entry.envelope, entry.body, entry.hash)
                 yield entry
 
     def add(self, drafts: Sequence[Draft], claims: Sequence[int] = ()) -> None:
         if drafts and (len(self._batch.entries) >= _BATCH_ENTRIES or self._batch.size >= _BATCH_BYTES):
             self._set_aside()
         self._batch.claims += claims
-        refs, outline, run, entries = self._pack(drafts), self._outline, self.run, self._batch.entries
+        refs, fold, run, entries = self._pack(drafts), self._state.apply, self.run, self._batch.entries
         project, now = self._row.project, self._journal.ambient.now_us()
         for draft in drafts:
             body, payloads = draft.body, {}
@@ -106,7 +107,7 @@ class BulkRun:
             raw = encode(envelope)
             entry_hash = chain.entry_hash(raw)
             entries.append((run.count, raw, entry_hash))
-            outline.apply(envelope, body, entry_hash)
+            fold(envelope, body, entry_hash)
 
     def publish(self) -> None:
         """There must be an entry to write."""
@@ -122,7 +123,7 @@ class BulkRun:
         contents = list(
             {each: None for draft in drafts for each in draft.contents.values() if each not in refs}
         )
-        masked = self._journal.masker.mask_each([content.data for content in contents])
+        masked = self._journal.masker.mask_each([b"" if each.signed else each.data for each in contents])
         for position, content in enumerate(contents):
             data, secrets = masked.get(position) or (content.data, 0)
             if len(data) > PAYLOAD_BYTES_MAX:

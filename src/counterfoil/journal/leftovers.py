@@ -20,12 +20,17 @@ def discard(store: Store, turn: Turn, run_id: str) -> None:
         row = reader.run(run_id)
         if row is None or row.count:
             return
-        claims = reader.claims_of(run_id)
-    for start in range(0, len(claims), _ROWS_PER_COMMIT):
-        with turn() as writer:
-            writer.delete_claims(claims[start : start + _ROWS_PER_COMMIT])
+    while claims := _some_claims(store, run_id):
+        for start in range(0, len(claims), _ROWS_PER_COMMIT):
+            with turn() as writer:
+                writer.delete_claims(claims[start : start + _ROWS_PER_COMMIT])
     while True:
         with turn() as writer:
             if not writer.trim_stream(run_id, _ROWS_PER_COMMIT):
                 writer.delete_stream(run_id)
                 return
+
+
+def _some_claims(store: Store, run_id: str) -> list[int]:
+    with store.read() as reader:
+        return reader.claims_of(run_id)

@@ -17,6 +17,7 @@ from counterfoil.model.state import Balance
 RUN_COLUMNS = "id, project, secret, name, started_at, count, head, summary"
 _TOKEN_COLUMNS = "id, kind, name, role, project, created_by, created_at, expires_at, revoked_at, digest, key"
 _PAGE_ROWS = 1000
+_CLAIMS_AT_ONCE = 200_000
 
 
 class SqlTransaction(ABC):
@@ -205,7 +206,8 @@ class SqlTransaction(ABC):
         return found
 
     def claims_of(self, run_id: str) -> list[int]:
-        return [row[0] for row in self.execute("SELECT id FROM claims WHERE run = ?", (run_id,))]
+        statement = "SELECT id FROM claims WHERE run = ? LIMIT ?"
+        return [row[0] for row in self.execute(statement, (run_id, _CLAIMS_AT_ONCE))]
 
     def add_claims(self, run_id: str, claims: Sequence[int]) -> int:
         # In order, against deadlock.

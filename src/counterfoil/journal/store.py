@@ -115,7 +115,7 @@ class Reader(Protocol):
         """The run that holds each of these, if any does. A claim is for a step that several logs may repeat."""
 
     def claims_of(self, run_id: str) -> list[int]:
-        """It reads every claim, so it is for cleaning up alone."""
+        """As many as fit in memory. It may read every claim, so it is for cleaning up alone."""
 
     def import_memo(self, key: str) -> bytes | None:
         """What an import noted, so that the next need not do the same work."""

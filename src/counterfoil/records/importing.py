@@ -1,6 +1,5 @@
 """Brings other tools' records into the home. A run appears whole or not at all."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from counterfoil.home import Home
 from counterfoil.journal import leftovers
+from counterfoil.journal.bulk import Contested
 from counterfoil.model.errors import BadInput, LimitExceeded, NewerFormat
 from counterfoil.model.imports import Outcome, Progress, Skipped
 from counterfoil.records import witnessing
@@ -71,7 +71,7 @@ def _jobs_for(files: Sequence[Found]) -> int:
 @contextmanager
 def _storing(opened: OpenHome, lenient: bool, jobs: int, progress: Progress) -> Iterator[tuple[Storer, Map]]:
     """One import at a time, so that whatever is unpublished at its start or its end is left over."""
-    turn = functools.partial(turns.turn, opened)
+    turn = turns.turn_in(opened)
     with opened.leases.exclusive("import"):
         leftovers.discard_all(opened.store, turn)
         storer = Storer(
@@ -107,8 +107,8 @@ def _store_logs(
         if (memo := done.memo) is not None:
             memos[done.job.memo_key] = memo
         if len(memos) == _MEMOS_PER_COMMIT:
-            _remember(storer.opened, memos)
-    _remember(storer.opened, memos)
+            _remember(storer, memos)
+    _remember(storer, memos)
 
 
 def _uncontested(storer: Storer, results: Iterable[list[Done]]) -> Iterator[Done]:
@@ -123,16 +123,17 @@ def _uncontested(storer: Storer, results: Iterable[list[Done]]) -> Iterator[Done
         [done] = tasks.store(storer, [first.job])
         done.outcome.imported[: len(first.outcome.imported)] = first.outcome.imported
         if done.is_contested:
-            label = done.job.unit.label
-            done.outcome.skipped.append(
-                Skipped(label, f"The run of {label} changed meanwhile. Import it again.")
-            )
+            done.outcome.skipped.append(_changed_meanwhile(done.job.unit.label))
         yield done
 
 
-def _remember(opened: OpenHome, memos: dict[str, bytes]) -> None:
+def _changed_meanwhile(label: str) -> Skipped:
+    return Skipped(label, f"The run of {label} changed meanwhile. Import it again.")
+
+
+def _remember(storer: Storer, memos: dict[str, bytes]) -> None:
     if memos:
-        with turns.turn(opened) as writer:
+        with storer.turn() as writer:
             while memos:
                 writer.put_import_memo(*memos.popitem())
 
@@ -145,6 +146,8 @@ def _store_whole(opened: OpenHome, surveyed: Surveyed, outcome: Outcome) -> None
         outcome.imported.append(store(opened, surveyed.file))
     except (BadInput, LimitExceeded, NewerFormat) as problem:
         _leave_out(surveyed.file, str(problem), outcome)
+    except Contested:
+        outcome.skipped.append(_changed_meanwhile(surveyed.file.label))
 
 
 def _leave_out(file: Found, problem: str | None, outcome: Outcome) -> None:

@@ -25,6 +25,7 @@ from counterfoil.formats.otlp.spans import Event, Span
 from counterfoil.formats.otlp.trace import Trace
 from counterfoil.home import Home
 from counterfoil.journal.bulk import BulkRun, Contested
+from counterfoil.journal.outline import Outline
 from counterfoil.journal.store import Reader, Writer
 from counterfoil.model.entries import DEFAULT_PROJECT
 from counterfoil.model.errors import BadInput, LimitExceeded, StoreLocked
@@ -142,7 +143,7 @@ class _Arrival:
     def _add(self, spans: Mapping[int, Span]) -> bool:
         """Whether they made any entry."""
         opened = self._opened
-        bulk = BulkRun(opened.journal, self._run_id, self._turn, opened.home.path)
+        bulk = BulkRun(opened.journal, Outline(self._run_id), self._turn, opened.home.path)
         earlier = None if bulk.is_new else storing.earlier_of(opened.store, bulk)
         stored = bulk.run.count
         places = {_place_of(span.trace, each) for span in spans.values() for each in (span.id, span.parent)}

@@ -12,6 +12,7 @@ from counterfoil.formats.logs.happenings import Happening, Session
 from counterfoil.formats.logs.sharing import Sharing, Supervised
 from counterfoil.journal import leftovers, reading
 from counterfoil.journal.bulk import BulkRun, Contested
+from counterfoil.journal.outline import Outline
 from counterfoil.journal.store import Store
 from counterfoil.model.content import Draft
 from counterfoil.model.entries import Noted
@@ -34,7 +35,7 @@ class Storer:
     def __init__(self, opened: OpenHome, options: Options, count_steps: Callable[[int], None]) -> None:
         self.opened, self.options, self._count_steps = opened, options, count_steps
         self._terms = log_reading.terms_of(opened.home, opened.journal.masker)
-        self._turn = functools.partial(turns.turn, opened)
+        self.turn = turns.turn_in(opened)
         self._published: set[str] = set()
 
     def store(self, job: Job, outcome: Outcome) -> None:
@@ -72,7 +73,7 @@ class Storer:
 
     def _store_run(self, job: Job, session: Session, chunks: Iterable[Sequence[Happening]]) -> Imported:
         opened, run_id = self.opened, naming.run_id_of(job.unit.format, session.key)
-        bulk = BulkRun(opened.journal, run_id, self._turn, opened.home.path)
+        bulk = BulkRun(opened.journal, Outline(run_id), self.turn, opened.home.path)
         earlier = None if bulk.is_new else earlier_of(opened.store, bulk)
         if earlier is not None and (parting := earlier.parting(session.act_keys)):
             return self._store_run(job, replace(session, key=f"{session.key} {parting}"), chunks)
@@ -92,11 +93,11 @@ class Storer:
                 bulk.publish()
         except (BadInput, LimitExceeded, RecursionError, Contested):
             if bulk.has_begun:
-                leftovers.discard(opened.store, self._turn, run_id)
+                leftovers.discard(opened.store, self.turn, run_id)
             raise
         for holder, claims in sharing.their_claims.items():
             if holder in self.options.live:
-                supervised.claim_for(holder, claims, self._turn)
+                supervised.claim_for(holder, claims, self.turn)
         steps, unknown = assembler.steps.added, assembler.not_understood if is_own else 0
         said = counted(steps, "step") + (
             f", and {counted(unknown, 'record')} not understood" if unknown else ""

@@ -1,9 +1,11 @@
 """How an import shares the store: its workers write one at a time, and leave room for live runs."""
 
+import functools
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from counterfoil.journal.bulk import Turn
 from counterfoil.journal.store import Writer
 from counterfoil.records.writing import OpenHome
 
@@ -11,8 +13,12 @@ from counterfoil.records.writing import OpenHome
 _PAUSE_PER_COMMIT_TIME = 2.0
 
 
+def turn_in(opened: OpenHome) -> Turn:
+    return functools.partial(_turn, opened)
+
+
 @contextmanager
-def turn(opened: OpenHome) -> Iterator[Writer]:
+def _turn(opened: OpenHome) -> Iterator[Writer]:
     with opened.leases.exclusive("import-turn"):
         began = time.monotonic()
         with opened.store.write() as writer:

@@ -10,12 +10,14 @@ from counterfoil.evidence.report import Fault
 from counterfoil.formats import behalf
 from counterfoil.formats.prp import source
 from counterfoil.formats.prp.importing import ImportedRun
+from counterfoil.journal.publishing import publish
 from counterfoil.model.entries import StepOpened
 from counterfoil.model.errors import BadInput
 from counterfoil.model.imports import Imported
 from counterfoil.model.words import counted
-from counterfoil.records.bundle_import import import_bundle
+from counterfoil.records.intake.bundles import import_bundle
 from counterfoil.records.intake.finding import Found
+from counterfoil.records.intake.turns import turn_in
 from counterfoil.records.writing import OpenHome
 
 
@@ -25,7 +27,7 @@ def import_prp(opened: OpenHome, found: Found) -> Imported:
         # Made first, so that nothing is written for a file that turns out to be unusable.
         drafts = list(run.drafts())
     with opened.leases.exclusive("import"):
-        is_new = opened.journal.publish(run.id, iter(drafts))
+        is_new = publish(opened.journal, run.id, drafts, turn_in(opened))
     steps = sum(isinstance(draft.body, StepOpened) for draft in drafts)
     torn = "" if run.torn_line is None else f", without line {run.torn_line}, which is cut short"
     return Imported(
@@ -56,9 +58,8 @@ def _import_behalf(opened: OpenHome, path: Path) -> tuple[str, bool, str]:
             )
         run_id = behalf.run_id_of(report.chain_head, file)
     with opened.leases.exclusive("import"), open_lines(path) as file:
-        is_new = opened.journal.publish(
-            run_id, behalf.read_run(file, opened.journal.masker.identifier, report.chain_head)
-        )
+        drafts = behalf.read_run(file, opened.journal.masker.identifier, report.chain_head)
+        is_new = publish(opened.journal, run_id, drafts, turn_in(opened))
     broken = report.authority.broken
     flawed = f", {broken:,} with a broken chain of delegation" if broken else ""
     return run_id, is_new, counted(report.receipts, "receipt") + flawed

@@ -8,12 +8,14 @@ from counterfoil.evidence.bundle.reader import Sinks, check_bundle
 from counterfoil.evidence.checking import known_format
 from counterfoil.evidence.lines import open_lines
 from counterfoil.formats.bundle import FORMAT, Copier
+from counterfoil.journal.publishing import publish
 from counterfoil.model.entries import Entry
 from counterfoil.model.errors import BadInput
 from counterfoil.model.references import RUN_ID
 from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import NoteCode, Origin
 from counterfoil.model.words import counted
+from counterfoil.records.intake.turns import turn_in
 from counterfoil.records.writing import OpenHome
 
 
@@ -39,9 +41,8 @@ def import_bundle(opened: OpenHome, path: Path) -> Copied:
         with opened.store.read() as reader:
             row = reader.run(source.id)
         if row is None or not row.count:
-            is_new = opened.journal.publish(
-                source.id, Copier(source, contents.get, None).drafts(iter(entries))
-            )
+            drafts = Copier(source, contents.get, None).drafts(iter(entries))
+            is_new = publish(opened.journal, source.id, drafts, turn_in(opened))
         else:
             is_new = _grow(opened, path, source, entries, contents)
     return Copied(source.id, is_new, counted(len(source.steps), "step"))
