@@ -1,8 +1,9 @@
 """Hook traffic that the real client seldom sends, posted by a stand-in that only waits."""
 
 import json
+import select
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from counterfoil.capture.drivers.claude_code.arguments import read_arguments
 from counterfoil.capture.drivers.driver import Invocation
 from counterfoil.capture.drivers.selection import select_driver
 from counterfoil.model.errors import CannotSupervise
-from tests.support.client import call, fetch
+from tests.support.client import call, fetch, send
 from tests.support.replies import Call, Turn
 from tests.support.shell import LiveRun, finish, outline
 
@@ -182,3 +183,19 @@ def test_a_prompt_is_not_taken_for_a_flag():
     arguments = read_arguments(["claude", "--append-system-prompt", "--bare", "-cp", "--", "--settings", "x"])
     assert (arguments.flags, arguments.settings) == ({"-c", "-p"}, None)
     assert arguments.rest == ["--append-system-prompt", "--bare", "-cp", "--", "--settings", "x"]
+
+
+def test_a_result_is_answered_at_once_and_on_record_before_the_next_event_is(shell):
+    with session(shell) as live:
+        live.post("PreToolUse")
+        with shell.journal_locked():
+            assert live.post("PostToolUse", tool_response="ran").status == 200
+            batch = send(
+                live.hook["url"],
+                {"hook_event_name": "PostToolBatch", "session_id": "s"},
+                headers=live.hook["headers"],
+            )
+            assert select.select([batch.sock], [], [], 0.1)[0] == []
+        with closing(batch):
+            assert batch.getresponse().status == 200
+        assert outline(shell.show(), "tool_call") == [("Bash", "ok")]

@@ -63,6 +63,23 @@ def test_a_stream_reaches_the_client_as_it_arrives(shell, model, api):
         assert [step["status"] for step in shell.show()["steps"]] == ["ok"]
 
 
+def test_only_the_last_event_waits_for_the_commit(shell, model):
+    release = threading.Event()
+    model.script = [Turn(hold=release, hold_after=1)]
+    with shell.live_run() as live:
+        response = send(url_for(live, "anthropic"), request_for("anthropic", stream=True)).getresponse()
+        with shell.journal_locked():
+            release.set()
+            ahead = b""
+            while not (b"message_delta" in ahead and ahead.endswith(b"\n\n")):
+                chunk = response.read1()
+                assert chunk
+                ahead += chunk
+            assert b"message_stop" not in ahead
+        assert ahead + response.read() == model.calls[0].sent
+        assert [step["status"] for step in shell.show()["steps"]] == ["ok"]
+
+
 def test_chat_usage_is_asked_for_and_hidden_from_a_client_that_did_not(shell, model):
     with shell.live_run() as live:
         response = call(live, "chat", stream=True)

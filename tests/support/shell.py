@@ -2,10 +2,11 @@
 
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psutil
 
@@ -93,6 +94,13 @@ class Shell:
         """Everything in the home, and the last run's payloads decompressed."""
         files = b"".join(path.read_bytes() for path in self.home.rglob("*") if path.is_file())
         return files + self("export", "last").stdout.encode(errors="surrogateescape")
+
+    @contextmanager
+    def journal_locked(self):
+        """Every commit waits meanwhile."""
+        with closing(sqlite3.connect(self.home / "journal.db", timeout=PATIENCE_S)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield
 
     @contextmanager
     def live_run(self, *options, code=0):

@@ -1,7 +1,8 @@
 """Takes in hook events, which Claude Code and Codex shape alike, and holds a call while it waits for approval."""
 
 import asyncio
-from typing import TYPE_CHECKING, NamedTuple
+import contextlib
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from counterfoil import jsonio
 from counterfoil.capture.listener import Exchange, HungUp, is_token
@@ -28,6 +29,9 @@ Answer = JsonObject | Parked | None
 
 
 class HookReceiver:
+    # Events that tell of what is over, and that a later event always follows before the agent acts again.
+    _ANSWERED_FIRST: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, recorder: Recorder) -> None:
         self.token = recorder.ambient.new_id()
         self._recorder = recorder
@@ -48,8 +52,14 @@ class HookReceiver:
             # The client blocks the call for this, or else lists it in its batch, where the gap is recorded.
             return web.Response(status=400)
         name = as_text(event.get("hook_event_name"))
+        # "No objection" is an empty body: Claude Code would paste {} into its compaction prompt.
+        no_objection = web.Response()
         try:
             async with self._turn:
+                if name in self._ANSWERED_FIRST:
+                    with contextlib.suppress(ConnectionError):
+                        await no_objection.prepare(exchange.request)
+                        await no_objection.write_eof()
                 answer = await self._handle(name, event)
             while isinstance(answer, Parked):
                 answer = await self._after_answer(exchange, event, answer)
@@ -58,8 +68,7 @@ class HookReceiver:
                 raise
             # A denial holds even in a client that lets a failed hook pass.
             answer = permission("deny", str(failure))
-        # "No objection" is an empty body: Claude Code would paste {} into its compaction prompt.
-        return web.Response() if answer is None else web.json_response(answer)
+        return no_objection if answer is None else web.json_response(answer)
 
     async def _handle(self, name: str, event: JsonObject) -> Answer:
         raise NotImplementedError

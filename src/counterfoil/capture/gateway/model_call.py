@@ -105,11 +105,9 @@ class ModelCall:
             async with self._exchange.while_connected():
                 await self._write(client, b"")
                 while not self._reply.finished and (chunk := await response.content.readany()):
-                    last = self._read(splitter.feed(self._counted(chunk)))
-                    if not self._reply.finished:
-                        await self._write(client, last)
-                        last = b""
-                last += self._read(splitter.rest())
+                    ahead, last = self._read(splitter.feed(self._counted(chunk)))
+                    await self._write(client, ahead)
+                last += b"".join(self._read(splitter.rest()))
         except (HungUp, *TRANSPORT_ERRORS) as cause:
             # Closing the connection is what makes the provider stop generating.
             response.close()
@@ -129,16 +127,17 @@ class ModelCall:
                 await client.write_eof(last)
         return client
 
-    def _read(self, frames: list[Frame]) -> bytes:
-        """Take in the frames, and return those that are the client's to see."""
-        shown = []
+    def _read(self, frames: list[Frame]) -> tuple[bytes, bytes]:
+        """Take in the frames. Returns those that are the client's to see: before the last event, and from it on."""
+        ahead: list[bytes] = []
+        last: list[bytes] = []
         for frame in frames:
             only_usage = bool(frame.data) and self._reply.feed(frame.data)
             # A client that did not ask for a chunk with no choices may well crash on it.
             if not (only_usage and self._usage_changes):
-                shown.append(frame.raw)
+                (last if self._reply.finished else ahead).append(frame.raw)
         self._announce_calls()
-        return b"".join(shown)
+        return b"".join(ahead), b"".join(last)
 
     async def _write(self, client: web.StreamResponse, data: bytes) -> None:
         try:

@@ -20,6 +20,9 @@ _DONE = Outcome(status=StepStatus.OK)
 
 
 class Hooks(HookReceiver):
+    # The client goes on while these are committed, as far as its next event, which waits for its turn.
+    _ANSWERED_FIRST = ("PostToolUse", "PostToolUseFailure")
+
     def __init__(self, recorder: Recorder, trail: ToolTrail, unanswered: Verdict, has_prompt: bool) -> None:
         super().__init__(recorder)
         self.subagents = Subagents(recorder)
