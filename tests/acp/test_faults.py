@@ -6,7 +6,8 @@ from counterfoil.capture.drivers import json_lines, open_requests
 from counterfoil.capture.drivers.acp import updates
 from counterfoil.capture.drivers.acp.driver import AcpDriver
 from counterfoil.capture.drivers.conversation import TurnEnd
-from counterfoil.capture.drivers.driver import Invocation
+from counterfoil.capture.drivers.driver import Invocation, Wiring
+from counterfoil.capture.recorder import Recorder
 from counterfoil.model.errors import CannotSupervise, Error
 from tests.acp.scripts import DONE, USUAL, call, chunk, error, permission, request, result, update
 from tests.support.talks import LINE_BYTES_MAX, puppet
@@ -90,7 +91,10 @@ def test_stray_lines_are_diagnostics_up_to_a_limit(talk):
 
 def test_under_a_budget_an_agent_that_goes_round_the_gateway_is_stopped(talk):
     script = {"session/prompt": [chunk("Hello."), call("a"), DONE]}
-    loose, metered = talk(script, has_budget=True), talk(script, has_budget=True)
+    loose, metered = talk(script), talk(script)
+    for each in (loose, metered):
+        recorder = Recorder(each.bench.registrar, each.lease, lambda notice: None)
+        each.driver.launch(Wiring(recorder, None, "", {}, {}, each.folder, 0, must_be_metered=True))
     with pytest.raises(CannotSupervise, match="none of its model calls came through the gateway"):
         loose.hold()
     assert [step.opened.name for step in loose.run.steps] == ["assistant", "execute"]

@@ -159,7 +159,7 @@ def test_a_revocation_ends_a_live_run(shell):
     ("terms", "options", "why"),
     [
         (["--tool", "Read"], [], "limits tools"),
-        (["--budget", "1"], ["--no-gateway"], "caps spend"),
+        (["--budget", "1"], ["--no-gateway"], "cap on spend"),
         (None, [], "expired"),
     ],
 )

@@ -13,6 +13,7 @@ from counterfoil.capture.drivers.claude_code.arguments import read_arguments
 from counterfoil.capture.drivers.driver import Invocation
 from counterfoil.capture.drivers.selection import select_driver
 from counterfoil.model.errors import CannotSupervise
+from tests.support.budgeted import require_budget_holds
 from tests.support.client import call, fetch, send
 from tests.support.replies import Call, Turn
 from tests.support.shell import LiveRun, finish, outline
@@ -127,7 +128,7 @@ def test_managed_settings_that_outrank_ours_are_refused(tmp_path, monkeypatch, p
     monkeypatch.setattr(settings, "MANAGED_FOLDER", tmp_path)
     (tmp_path / "managed-settings.json").write_text(json.dumps(policy))
     with pytest.raises(CannotSupervise, match=r"managed-settings\.json"):
-        select_driver(invocation(tmp_path, has_budget=True), None)
+        require_budget_holds(select_driver(invocation(tmp_path), None))
 
 
 def test_the_vendors_own_address_keeps_its_features_and_names_what_is_lost(tmp_path):

@@ -12,6 +12,7 @@ from counterfoil.capture.drivers.driver import Invocation, Resumption
 from counterfoil.capture.drivers.selection import select_driver
 from counterfoil.capture.gateway.destinations import OPENAI_API
 from counterfoil.model.errors import BadInput, CannotResume, CannotSupervise
+from tests.support.budgeted import require_budget_holds
 
 OWN = 'model_provider = "own"\n[model_providers.own]\nbase_url = "http://127.0.0.1:1/own"\nenv_key = "K"\n'
 SAVED = {"auth.json": json.dumps({"OPENAI_API_KEY": "saved"})}
@@ -62,7 +63,7 @@ def test_the_first_agent_that_a_wrapper_names_is_driven(driver, words, name):
     ],
 )
 def test_the_gateway_forwards_to_where_codex_would_have_gone(driver, words, files, address):
-    made = driver(words, files, {"OPENAI_BASE_URL": "http://127.0.0.1:1/variable"}, has_budget=True)
+    made = driver(words, files, {"OPENAI_BASE_URL": "http://127.0.0.1:1/variable"})
     assert made.destinations()["COUNTERFOIL_CODEX_URL"].address == f"http://127.0.0.1:1{address}"
     assert ("OPENAI_BASE_URL" in str(made.notices)) == (address in ("/variable", "/assigned"))
 
@@ -84,10 +85,10 @@ def test_a_key_goes_only_to_the_address_that_it_is_for(driver, files, address, i
 
 
 def test_behind_an_unknown_wrapper_it_is_refused_under_a_budget_and_told_otherwise(driver):
-    with pytest.raises(CannotSupervise, match=r"miss the gateway and the budget.*--driver codex"):
-        driver("sh -c cd a;bin/codex exec fix", has_budget=True)
+    with pytest.raises(CannotSupervise, match=r"miss the gateway.*--driver codex.*--driver command"):
+        require_budget_holds(driver("sh -c cd a;bin/codex exec fix"))
     assert "miss the gateway" in driver("uv run codex exec fix").notices[0]
-    assert driver("my-codex exec fix", has_budget=True).notices == []
+    assert driver("my-codex exec fix").notices == []
 
 
 @pytest.mark.parametrize(
@@ -102,8 +103,8 @@ def test_behind_an_unknown_wrapper_it_is_refused_under_a_budget_and_told_otherwi
     ],
 )
 def test_a_way_round_the_gateway_is_refused_under_a_budget_and_told_otherwise(driver, words, files, cause):
-    with pytest.raises(CannotSupervise, match=f"{cause}.*budget cannot hold"):
-        driver(words, files, has_budget=True)
+    with pytest.raises(CannotSupervise, match=f"{cause}.*past the gateway, which a budget"):
+        require_budget_holds(driver(words, files))
     made = driver(words)
     assert cause in made.notices[0]
     assert "COUNTERFOIL_CODEX_URL" not in made.destinations()

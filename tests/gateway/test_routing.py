@@ -63,6 +63,15 @@ def test_under_a_budget_a_route_that_cannot_be_metered_is_refused(shell, model, 
     assert model.calls == model.others == []
 
 
+def test_so_it_is_under_an_account_that_comes_from_an_enclosing_run(shell, model):
+    shell("budget", "set", "team", "5", "--per", "month")
+    shell("run", "--account", "team", "--", "true")
+    shell.environment["COUNTERFOIL_RUN"] = shell.show()["id"]
+    with shell.live_run() as live:
+        assert error_of(fetch(f"{live.openai}/embeddings", request_for("chat")))["code"] == "unmetered"
+    assert model.others == []
+
+
 def test_without_a_budget_such_a_route_makes_the_cost_unknown(shell, model):
     with shell.live_run() as live:
         call(live)

@@ -29,7 +29,7 @@ def notices(tmp_path):
             own_policy(layers, tmp_path),
             None,
             RunLimits(layers.limit("max_tokens"), layers.limit("max_tool_calls")),
-            counts_model_calls="max_tokens" in rules,
+            counts_tokens="max_tokens" in rules,
         )
         driver.notices.clear()
         require_enforceable(driver, RunOptions(invocation, Limits(), layers, **asked), terms)
@@ -101,8 +101,8 @@ def test_a_limit_of_tokens_needs_the_gateway_also_after_a_resume(shell):
     shell("run", "--max-tokens", "5", "--", "false", code=1)
     with closing(open_registrar(Home(shell.home))) as opened:
         nothing = Layers(Settings(), Settings(), Settings())
-        assert resolve(opened, nothing, shell.folder, resumed=shell.show()["id"]).counts_model_calls
-        assert not resolve(opened, nothing, shell.folder).counts_model_calls
+        assert resolve(opened, nothing, shell.folder, resumed=shell.show()["id"]).must_be_metered
+        assert not resolve(opened, nothing, shell.folder).must_be_metered
 
 
 @pytest.mark.parametrize("kept", [("--max-tool-calls", "5"), ("--deny", "refund")])

@@ -29,6 +29,7 @@ _BUILT_IN = (
     "write_stdin",
 )
 _COMMENT_OR_TEXT = re.compile(r'//.*|"((?:[^"\\]|\\.)*)"')
+_NEEDS_GATEWAY = "a budget, an account, a grant's cap on spend, --max-tokens and --hold-key"
 _WHAT_HOLDS = "rules hold only for calls through `counterfoil mcp` or the Python API"
 
 
@@ -61,22 +62,20 @@ def _check_grant(driver: Driver, options: RunOptions) -> None:
             "The grant limits tools, and this agent's tool calls are seen only after they have run. "
             "Use Claude Code or Codex with its hooks, or a grant with no --tool and no --argument."
         )
-    if driver.invocation.has_budget and not driver.invocation.gateway:
-        raise CannotSupervise("The grant caps spend, which only the gateway can meter. Drop --no-gateway.")
 
 
 def _check_gateway(driver: Driver, options: RunOptions, terms: Terms) -> None:
-    if not (terms.counts_model_calls or options.limits.budget is not None or options.hold_key):
+    if not (terms.must_be_metered or options.hold_key):
         return
     if not options.invocation.gateway:
-        raise CannotSupervise(
-            "A budget, an account, --max-tokens and --hold-key need the gateway. Drop --no-gateway, or those."
-        )
+        raise CannotSupervise(f"{_NEEDS_GATEWAY.capitalize()} need the gateway. Drop --no-gateway, or those.")
     if driver.way_round_gateway is not None:
         raise CannotSupervise(
-            f"{driver.way_round_gateway} sends model calls past the gateway, which an account, --max-tokens "
-            "and --hold-key need. Use an API key and a provider with a base URL, or drop those."
+            f"{driver.way_round_gateway} sends model calls past the gateway, which {_NEEDS_GATEWAY} need. "
+            "Use an API key and a provider with a base URL, or drop those."
         )
+    if driver.may_miss_gateway is not None and terms.must_be_metered and driver.invocation.resumption is None:
+        raise CannotSupervise(f"{driver.may_miss_gateway} --driver command starts it as it is.")
     if options.hold_key and driver.has_key_of_its_own:
         raise CannotSupervise(
             "Codex takes its key from a file or from a variable of its provider's, so --hold-key cannot keep it. "

@@ -17,6 +17,7 @@ from counterfoil.capture.gateway.held_keys import HeldKeys
 from counterfoil.capture.gateway.mounts import ROUTE, Mounts
 from counterfoil.capture.listener import Listener, LoopbackServer
 from counterfoil.capture.recorder import Recorder
+from counterfoil.capture.terms import Terms
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.model.errors import own_fault
 from counterfoil.prices.book import PriceBook
@@ -30,11 +31,11 @@ class Reception:
         trail: ToolTrail,
         prices: PriceBook,
         held_keys: HeldKeys | None,
-        *,
-        judges_calls: bool,
+        terms: Terms,
     ) -> None:
         self._recorder, self._driver, self._trail = recorder, driver, trail
-        self._prices, self._held_keys, self._judges_calls = prices, held_keys, judges_calls
+        self._prices, self._held_keys, self._has_budget = prices, held_keys, terms.has_budget
+        self._judges_calls = driver.hooked and terms.policy is not None and not recorder.is_remote
         self.listener = Listener(recorder)
         self._server = LoopbackServer(self.listener.handle)
         self._mounts: Mounts | None = None
@@ -92,8 +93,7 @@ class Reception:
 
         driver, upstream = self._driver, Upstream(self._driver.environment)
         self._opened.push_async_callback(upstream.close)
-        has_budget = driver.invocation.has_budget
         context = Context(
-            self._recorder, upstream, self._prices, self._prices_ready, driver, self._trail, has_budget
+            self._recorder, upstream, self._prices, self._prices_ready, driver, self._trail, self._has_budget
         )
         self.listener.routes[ROUTE] = Gateway(context, mounts, self._held_keys).serve

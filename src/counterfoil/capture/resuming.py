@@ -9,7 +9,6 @@ from counterfoil import jsonio
 from counterfoil.capture import stored_run
 from counterfoil.capture.drivers.driver import Invocation, Resumption
 from counterfoil.capture.run_options import Continuing, Limits, RunOptions
-from counterfoil.gate import authority
 from counterfoil.gate.attempts import require_resumable
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput, CannotResume, RunNotFound
@@ -173,7 +172,6 @@ def _options(
         argv=command["argv"],
         environment=stored_run.environment(folder, grant_file),
         folder=folder,
-        has_budget=limits.budget is not None or authority.limits_spend(run) or layers.account is not None,
         gateway=last.gateway,
         hooks=last.hooks,
         on_terminal=os.isatty(0) and os.isatty(1) and "prompt" not in command,
@@ -190,7 +188,7 @@ def _options(
         prices_file=Path(command["prices"]) if command.get("prices") else None,
         export=changes.export,
         retries=changes.retries,
-        continuing=Continuing(run.id, len(run.attempts), changes.correction),
+        continuing=Continuing.of(run, changes.correction),
         criteria=stored_run.criteria(command),
         partial_rules=bool(command.get("partial_rules")),
         prompt=command.get("prompt"),

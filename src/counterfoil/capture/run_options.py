@@ -6,7 +6,9 @@ from typing import NamedTuple
 from counterfoil.capture.checks import Criteria
 from counterfoil.capture.drivers.driver import Invocation
 from counterfoil.evidence.authority.issuing import Grant
+from counterfoil.gate import authority
 from counterfoil.jsonio import JsonObject
+from counterfoil.model.state import Run
 from counterfoil.settings import Layers
 
 
@@ -20,7 +22,13 @@ class Continuing(NamedTuple):
 
     run: str
     attempts: int
+    # Whether it keeps a budget, an account or a grant's cap from those.
+    limits_spend: bool
     correction: str | None
+
+    @classmethod
+    def of(cls, run: Run, correction: str | None = None) -> "Continuing":
+        return cls(run.id, len(run.attempts), authority.limits_spend(run), correction)
 
 
 class RunOptions(NamedTuple):
@@ -49,3 +57,12 @@ class RunOptions(NamedTuple):
     worker: JsonObject | None = None
     # For a replay: the run whose rules it has.
     rules_of: str | None = None
+
+    @property
+    def limits_spend(self) -> bool:
+        """Apart from any account, which only the run's terms can tell."""
+        return (
+            self.limits.budget is not None
+            or (self.grant is not None and self.grant.caps_spend())
+            or (self.continuing is not None and self.continuing.limits_spend)
+        )

@@ -126,6 +126,7 @@ def set_up(
             resumed=resumed,
             protected=resumed is None or options.worker is not None,
             on_worker=options.worker is not None,
+            limits_spend=options.limits_spend,
         )
         require_enforceable(driver, options, terms)
         for notice in driver.notices:

@@ -62,12 +62,9 @@ class Supervisor:
         self._recorder, self._driver, self._agent, self._options = recorder, driver, agent, options
         self._talk = talk
         self._approval_timeout_ms = terms.policy.approval_timeout_ms if terms.policy else 0
-        self._must_be_metered = driver.invocation.has_budget or terms.counts_model_calls
+        self._must_be_metered = terms.must_be_metered
         self._trail = ToolTrail(recorder, hooks_expected=driver.hooked, records=not driver.reports_tools)
-        judges_calls = driver.hooked and terms.policy is not None and not recorder.is_remote
-        self._reception = Reception(
-            recorder, driver, self._trail, prices, held_keys, judges_calls=judges_calls
-        )
+        self._reception = Reception(recorder, driver, self._trail, prices, held_keys, terms)
         self.watches = Watches(
             recorder, self._reception.listener, options.limits.timeout_ms, interactive=driver.interactive
         )

@@ -30,8 +30,19 @@ class Terms(NamedTuple):
     shared_with_parent: int = 0
     # Whether a limit that it keeps from its last attempt, or its account, counts tool calls.
     counts_tool_calls: bool = False
-    # Whether its account, or a limit of tokens that it has or keeps, counts model calls.
-    counts_model_calls: bool = False
+    # Whether it has or keeps a limit of tokens; and a budget of its own or a grant's cap on spend.
+    counts_tokens: bool = False
+    limits_spend: bool = False
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether its model calls are held to some sum of money."""
+        return self.limits_spend or self.account is not None
+
+    @property
+    def must_be_metered(self) -> bool:
+        """Whether some limit holds only if each model call passes the gateway."""
+        return self.has_budget or self.counts_tokens
 
     def applied_to(self, request: StartRun) -> StartRun:
         attempt = replace(
@@ -54,6 +65,7 @@ def resolve(
     restated: bool = False,
     protected: bool = False,
     on_worker: bool = False,
+    limits_spend: bool = False,
     approval_timeout_ms: int = APPROVAL_TIMEOUT_MS,
 ) -> Terms:
     """A run has all the rules of its `parent`, and a `resumed` one all that it had.
@@ -85,9 +97,14 @@ def resolve(
     counted = bool(kept.tool_calls or kept.repeats) or any(
         accounts.Meter.TOOL_CALLS in each.limits for each in budgets
     )
-    metered = bool(account or limits.tokens or kept.tokens)
     return Terms(
-        policy if policy.sources or policy.caps else None, account, limits, len(shared), counted, metered
+        policy if policy.sources or policy.caps else None,
+        account,
+        limits,
+        len(shared),
+        counts_tool_calls=counted,
+        counts_tokens=bool(limits.tokens or kept.tokens),
+        limits_spend=limits_spend,
     )
 
 

@@ -137,13 +137,11 @@ class Asked(NamedTuple):
         )
         layers = read_layers(home.path, Path.cwd(), given)
         limits = Limits(layers.limit("budget"), layers.limit("timeout"))
-        is_metered = limits.budget is not None or layers.account is not None
         invocation = Invocation(
             argv=command,
             environment=dict(os.environ)
             | ({"COUNTERFOIL_GRANT": str(self.grant.absolute())} if self.grant else {}),
             folder=Path.cwd(),
-            has_budget=is_metered or (authority is not None and authority.caps_spend()),
             gateway=not self.no_gateway,
             hooks=not self.no_hooks,
             on_terminal=not conversing and os.isatty(0) and os.isatty(1),

@@ -14,7 +14,6 @@ from counterfoil.dispatch import progress
 from counterfoil.dispatch.job import Job, held_to
 from counterfoil.dispatch.orders import Order
 from counterfoil.evidence.authority.issuing import write_grant
-from counterfoil.gate import authority
 from counterfoil.model.errors import Coded
 from counterfoil.model.state import Attempt, Run
 from counterfoil.model.vocabulary import NoteCode
@@ -47,7 +46,6 @@ def options_for(opened: Registrar, order: Order, run: Run, job: Job, scratch: Pa
         argv=job.argv,
         environment={**os.environ, "PWD": str(folder), **variables},
         folder=folder,
-        has_budget=limits.budget is not None or layers.account is not None or authority.limits_spend(run),
         resumption=_resumption(opened, run, place_of(order)),
         conversing=job.prompt is not None,
         trust_hooks=post.trust_hooks,
@@ -59,7 +57,7 @@ def options_for(opened: Registrar, order: Order, run: Run, job: Job, scratch: Pa
         hold_key=layers.hold_key,
         driver=post.driver,
         grant=job.grant,
-        continuing=Continuing(run.id, len(run.attempts), None),
+        continuing=Continuing.of(run),
         criteria=Criteria(post.checks, post.artifacts),
         partial_rules=post.partial_rules,
         prompt=job.prompt,

@@ -33,7 +33,6 @@ class Invocation(NamedTuple):
     argv: Sequence[str]
     environment: Mapping[str, str]
     folder: Path
-    has_budget: bool = False
     gateway: bool = True
     hooks: bool = True
     on_terminal: bool = False
@@ -81,6 +80,8 @@ class Driver:
         self.chosen_session: str | None = None
         # The setting, if any, that sends its model calls past the gateway.
         self.way_round_gateway: str | None = None
+        # Why its calls seem likely to miss the gateway, and the remedy.
+        self.may_miss_gateway: str | None = None
         # Whether it takes its key from somewhere that --hold-key does not reach.
         self.has_key_of_its_own = False
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from counterfoil.capture.drivers.claude_code.arguments import CLAUDE_CODE
 from counterfoil.capture.drivers.codex.arguments import CODEX
 from counterfoil.capture.drivers.driver import Driver, Invocation
-from counterfoil.model.errors import CannotSupervise
 
 # Only the one that is chosen is imported, since the agent waits meanwhile.
 _DRIVERS = {
@@ -43,9 +42,9 @@ def _plain(invocation: Invocation) -> Driver:
     """Codex ignores OPENAI_BASE_URL, so behind `sh -c` and the like it would never meet the gateway."""
     driver = Driver(invocation)
     if invocation.gateway and _HIDDEN_CODEX.search(" ".join(invocation.argv)):
-        problem = "This command seems to start Codex, whose model calls would miss the gateway"
-        remedy = "Start `codex` directly, or pass --driver codex if the command hands its arguments on"
-        if invocation.has_budget and invocation.resumption is None:
-            raise CannotSupervise(f"{problem} and the budget. {remedy}. --driver command starts it as it is.")
-        driver.notices.append(f"{problem}. {remedy}.")
+        driver.may_miss_gateway = (
+            "This command seems to start Codex, whose model calls would miss the gateway. "
+            "Start `codex` directly, or pass --driver codex if the command hands its arguments on."
+        )
+        driver.notices.append(driver.may_miss_gateway)
     return driver

@@ -16,7 +16,6 @@ from counterfoil.capture.run_options import Continuing, RunOptions
 from counterfoil.capture.supervised_run import Attempt, Ending, Setup, set_up
 from counterfoil.formats.prp import identities
 from counterfoil.formats.prp.events import Projection
-from counterfoil.gate import authority
 from counterfoil.gate.attempts import require_resumable
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput, Error, own_fault
@@ -109,20 +108,15 @@ def _going_on(opened: OpenHome, options: RunOptions, earlier: Projection) -> Run
         # The controller may have raised it since it wrote the command line.
         limits = limits._replace(budget=None)
     invocation = options.invocation._replace(
-        has_budget=options.invocation.has_budget or authority.limits_spend(run),
         resumption=None
         if earlier.turn_state == "not_started"
         else resumption_of(LocalRegistrar(opened), run),
     )
-    if invocation.has_budget and not invocation.gateway:
-        raise BadInput("This run has a budget, which only the gateway can hold. Drop --no-gateway.")
     if earlier.has_criteria and options.criteria == Criteria():
         options = options._replace(
             criteria=stored_run.criteria(stored_run.command(LocalRegistrar(opened), run))
         )
-    return options._replace(
-        invocation=invocation, limits=limits, continuing=Continuing(run.id, len(run.attempts), None)
-    )
+    return options._replace(invocation=invocation, limits=limits, continuing=Continuing.of(run))
 
 
 async def _replay(opened: OpenHome, outbox: Outbox, ids: Mapping[str, str], wire: Wire) -> Served:

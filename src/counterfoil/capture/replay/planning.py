@@ -16,7 +16,6 @@ from counterfoil.capture.replay.refusals import cannot, require_replayable
 from counterfoil.capture.replay.tape import Tape
 from counterfoil.capture.run_options import Limits, RunOptions
 from counterfoil.evidence.authority.issuing import Grant
-from counterfoil.gate import authority
 from counterfoil.home import Home
 from counterfoil.jsonio import JsonObject, as_text
 from counterfoil.model.errors import BadInput
@@ -97,7 +96,6 @@ def _options(home: Home, run: Run, command: JsonObject, wishes: Wishes, is_file:
         argv=wishes.command or command["argv"],
         environment=environment,
         folder=folder,
-        has_budget=goes_live and (authority.limits_spend(run) or layers.account is not None),
         hooks=first.hooks or is_file,
         on_terminal=os.isatty(0) and os.isatty(1) and prompt is None,
         conversing=prompt is not None,

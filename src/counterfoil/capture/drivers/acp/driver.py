@@ -25,15 +25,15 @@ class AcpDriver(Driver):
         self.reports_tools = True
         # Whether it can resume is known once it has introduced itself.
         self.abilities = Abilities(requests=True)
-        self._must_be_metered, self._used_gateway = invocation.has_budget, False
-        if invocation.has_budget:
-            self.notices.append(
-                "The budget holds only if this agent honours ANTHROPIC_BASE_URL or OPENAI_BASE_URL. "
-                "It is stopped if it reasons or calls a tool before the gateway has seen a model call."
-            )
+        self._must_be_metered = self._used_gateway = False
 
     def launch(self, wiring: Wiring) -> Command:
         self._must_be_metered = wiring.must_be_metered
+        if wiring.must_be_metered:
+            wiring.recorder.tell_once(
+                "A budget or a limit of tokens holds only if this agent honours ANTHROPIC_BASE_URL or "
+                "OPENAI_BASE_URL. It is stopped if it reasons or calls a tool before the gateway has seen a model call."
+            )
         return super().launch(wiring)
 
     def converse(self, pipes: Pipes, audience: Audience) -> Conversation:

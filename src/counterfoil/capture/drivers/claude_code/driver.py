@@ -148,11 +148,6 @@ class ClaudeCodeDriver(Driver):
     def _check_gateway(self) -> None:
         if (setting := loopholes.way_round_gateway(self._settings, self.environment)) is not None:
             self.way_round_gateway = setting
-            if self.invocation.has_budget:
-                raise CannotSupervise(
-                    f"{setting} sends model calls past the gateway, so a budget cannot hold. "
-                    "Unset it, or run without a budget or an account."
-                )
             self.notices.append(
                 f"{setting} sends model calls past the gateway, so this run's cost will be unknown."
             )

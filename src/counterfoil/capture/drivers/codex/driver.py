@@ -196,11 +196,6 @@ class CodexDriver(Driver):
                     f"Codex has no login, so it is given {SDK_KEY_VARIABLE} as {KEY_VARIABLE}."
                 )
             return True
-        if self.invocation.has_budget:
-            raise CannotSupervise(
-                f"{setting} sends Codex's model calls past the gateway, so a budget cannot hold. Use an API key "
-                f"({KEY_VARIABLE}) with OpenAI or a provider that has a base_url, or run without a budget."
-            )
         self.notices.append(
             f"{setting} sends model calls past the gateway, so this run's cost will be unknown."
         )
