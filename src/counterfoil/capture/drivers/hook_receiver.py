@@ -20,12 +20,12 @@ _HOOK_TIMEOUT_S = 600
 _TIMER_S_MAX = 2_000_000
 
 
-class Parked(NamedTuple):
+class AwaitingApproval(NamedTuple):
     request: StepRequest
     pending: Pending
 
 
-Answer = JsonObject | Parked | None
+Answer = JsonObject | AwaitingApproval | None
 
 
 class HookReceiver:
@@ -61,7 +61,7 @@ class HookReceiver:
                         await no_objection.prepare(exchange.request)
                         await no_objection.write_eof()
                 answer = await self._handle(name, event)
-            while isinstance(answer, Parked):
+            while isinstance(answer, AwaitingApproval):
                 answer = await self._after_answer(exchange, event, answer)
         except Error as failure:
             if name != "PreToolUse":
@@ -80,7 +80,7 @@ class HookReceiver:
     def _withdrawn(self, event: JsonObject) -> None:
         """The client no longer waits for a parked call."""
 
-    async def _after_answer(self, exchange: Exchange, event: JsonObject, parked: Parked) -> Answer:
+    async def _after_answer(self, exchange: Exchange, event: JsonObject, parked: AwaitingApproval) -> Answer:
         """The wait is out of turn, so that the agent's other calls go on."""
         try:
             async with exchange.while_connected():

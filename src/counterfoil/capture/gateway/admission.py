@@ -11,7 +11,7 @@ from counterfoil import jsonio
 from counterfoil.capture import enclosing
 from counterfoil.capture.gateway.context import Context
 from counterfoil.capture.gateway.pricing import CallPricing
-from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, forwarded
+from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NeverArrived, forwarded
 from counterfoil.capture.listener import Exchange
 from counterfoil.capture.tool_trail import Place
 from counterfoil.formats.conversations import SplitRequest
@@ -128,7 +128,7 @@ class Admission:
             async with asyncio.timeout(COUNT_TIMEOUT_S):
                 async with await self._context.upstream.send("POST", url, headers, asked) as response:
                     answer = await response.read() if response.status == 200 else b""
-        except (NotSent, *TRANSPORT_ERRORS):
+        except (NeverArrived, *TRANSPORT_ERRORS):
             return None
         counted = jsonio.as_count((jsonio.loads_object(answer) or {}).get("input_tokens"))
         if counted is None:

@@ -11,7 +11,7 @@ from counterfoil.capture import enclosing
 from counterfoil.capture.gateway import answers
 from counterfoil.capture.gateway.admission import Admission, ModelRequest, with_changes
 from counterfoil.capture.gateway.context import Context
-from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, forwarded
+from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NeverArrived, forwarded
 from counterfoil.capture.listener import BODY_BYTES_MAX, Exchange, HungUp
 from counterfoil.capture.stand_in import REPLAYED_HEADER
 from counterfoil.formats.sse import Frame, FrameSplitter
@@ -61,7 +61,7 @@ class ModelCall:
                 response = await self._context.upstream.send(
                     "POST", request.url, headers, with_changes(request, changes)
                 )
-        except NotSent as cause:
+        except NeverArrived as cause:
             message = f"The provider cannot be reached: {cause}."
             await self._settle(StepStatus.ERROR, "not_sent", None, contents={"reason": text_content(message)})
             self._context.recorder.tell_once(message)

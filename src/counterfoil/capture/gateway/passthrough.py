@@ -5,7 +5,7 @@ from yarl import URL
 
 from counterfoil.capture.gateway import answers, routes
 from counterfoil.capture.gateway.context import Context
-from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, forwarded
+from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NeverArrived, forwarded
 from counterfoil.capture.listener import Exchange
 from counterfoil.model.record import Facts
 from counterfoil.model.vocabulary import NoteCode, Origin
@@ -62,7 +62,7 @@ class Passthrough:
                 async for chunk in response.content.iter_any():
                     await client.write(chunk)
                 return client
-        except NotSent as cause:
+        except NeverArrived as cause:
             return answers.error(502, "not_sent", f"The provider cannot be reached: {cause}.", retry=True)
         except TRANSPORT_ERRORS:
             if client is None:

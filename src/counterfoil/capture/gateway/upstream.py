@@ -22,7 +22,7 @@ _NOT_FORWARDED = frozenset(
 )
 
 
-class NotSent(Exception):
+class NeverArrived(Exception):
     """The request certainly never reached the provider."""
 
 
@@ -48,7 +48,7 @@ class Upstream:
     async def send(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | AsyncIterable[bytes] | None
     ) -> aiohttp.ClientResponse:
-        """Raises NotSent, or one of TRANSPORT_ERRORS. A redirect is never followed."""
+        """Raises NeverArrived, or one of TRANSPORT_ERRORS. A redirect is never followed."""
         if url.user is not None and "authorization" in headers:
             url = url.with_user(None)
         try:
@@ -62,13 +62,15 @@ class Upstream:
                 ssl=self._tls if url.scheme == "https" else True,
             )
         except aiohttp.ClientHttpProxyError as cause:
-            raise NotSent(f"the proxy answered {cause.status} for {url.host}") from cause
+            raise NeverArrived(f"the proxy answered {cause.status} for {url.host}") from cause
         except aiohttp.ClientConnectorCertificateError as cause:
-            raise NotSent(f"{url.host} has a certificate that is not trusted: set SSL_CERT_FILE") from cause
+            raise NeverArrived(
+                f"{url.host} has a certificate that is not trusted: set SSL_CERT_FILE"
+            ) from cause
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as cause:
-            raise NotSent(f"no connection could be made to {url.host}:{url.port}") from cause
+            raise NeverArrived(f"no connection could be made to {url.host}:{url.port}") from cause
         except ValueError as cause:
-            raise NotSent(
+            raise NeverArrived(
                 "the proxy's address, or a header, is not valid: check HTTPS_PROXY and HTTP_PROXY"
             ) from cause
 
@@ -94,7 +96,9 @@ def proxy_for(url: URL, environment: Mapping[str, str]) -> str | None:
     if "://" not in proxy:
         return f"http://{proxy}"
     if not proxy.startswith(("http://", "https://")):
-        raise NotSent("the proxy is not an HTTP one, and Counterfoil speaks no other kind: set HTTPS_PROXY")
+        raise NeverArrived(
+            "the proxy is not an HTTP one, and Counterfoil speaks no other kind: set HTTPS_PROXY"
+        )
     return proxy
 
 
@@ -116,5 +120,5 @@ def trusted_authorities(environment: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def _unloadable(cause: OSError) -> NotSent:
-    return NotSent(f"a certificate file cannot be loaded ({cause}): check {', '.join(_CA_FILES)}")
+def _unloadable(cause: OSError) -> NeverArrived:
+    return NeverArrived(f"a certificate file cannot be loaded ({cause}): check {', '.join(_CA_FILES)}")

@@ -15,7 +15,7 @@ LAST_REPLIES_WAIT_S = 5.0
 _PARENT_DEATH_WAIT_S = 0.15
 
 
-class Ending(NamedTuple):
+class Parting(NamedTuple):
     """With none of these set, the client closed its side in good order."""
 
     signal_number: int | None = None
@@ -34,7 +34,7 @@ def heeded_signals() -> list[signal.Signals]:
     return [number for number in stopping if signal.getsignal(number) != signal.SIG_IGN]
 
 
-def verdict(ending: Ending, parent: int, *, named: bool) -> AttemptEnded:
+def verdict(ending: Parting, parent: int, *, named: bool) -> AttemptEnded:
     """A named run is finished only by a client that says so and lives. If in doubt it stays resumable."""
     if ending.server_exit_code is not None:
         return AttemptEnded(RunStatus.FAILED, Disposition.YIELDED, exit_code=ending.server_exit_code)

@@ -14,9 +14,9 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from counterfoil import jsonio
-from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, Upstream
+from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NeverArrived, Upstream
 from counterfoil.capture.mcp import http_replies
-from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Ending, heeded_signals
+from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Parting, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE_ANSWER, LineWriter, read_lines
 from counterfoil.capture.mcp.mediator import Mediator, Routed, Ticket
 from counterfoil.capture.mcp.parked import unparked
@@ -54,7 +54,7 @@ class HttpBridge:
         self._stateless: dict[Ticket, asyncio.Task[None]] = {}
         self._listening: asyncio.Task[None] | None = None
 
-    async def serve(self) -> Ending:
+    async def serve(self) -> Parting:
         loop, self._upstream = asyncio.get_running_loop(), Upstream(os.environ)
         ended: asyncio.Queue[int | None] = asyncio.Queue()
         for number in heeded_signals():
@@ -74,7 +74,7 @@ class HttpBridge:
         while self._mediator.awaits_replies and ended.empty() and loop.time() < deadline:
             await asyncio.sleep(0.01)
         await self._close()
-        return Ending(signal_number, None, cut_short)
+        return Parting(signal_number, None, cut_short)
 
     async def _close(self) -> None:
         for task in self._tasks:
@@ -82,7 +82,7 @@ class HttpBridge:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._mediator.give_up_all("client_hung_up", "")
         if http.SESSION_HEADER in self._session:
-            with contextlib.suppress(NotSent, *TRANSPORT_ERRORS):
+            with contextlib.suppress(NeverArrived, *TRANSPORT_ERRORS):
                 async with asyncio.timeout(1), await self._send("DELETE", {}, None):
                     pass
         await self._upstream.close()
@@ -127,7 +127,7 @@ class HttpBridge:
         try:
             async with await self._post_in_session(routed) as response:
                 await self._read(response, routed, stream)
-        except NotSent as problem:
+        except NeverArrived as problem:
             self._turn_away(routed, f"The server cannot be reached: {problem}.")
         except TRANSPORT_ERRORS as problem:
             cause = problem
@@ -161,12 +161,14 @@ class HttpBridge:
                     ) as response:
                         await http_replies.whole(response.content)
                     if response.status != 200:
-                        raise NotSent(f"it has lost the session, and answered {response.status} to a new one")
+                        raise NeverArrived(
+                            f"it has lost the session, and answered {response.status} to a new one"
+                        )
                     session = lost | {http.SESSION_HEADER: response.headers.get(http.SESSION_HEADER, "")}
                     async with await self._send("POST", {}, jsonio.dumps(_INITIALIZED), session=session):
                         self._session = session
             except TRANSPORT_ERRORS as cause:
-                raise NotSent("it has lost the session, and no new one could be started") from cause
+                raise NeverArrived("it has lost the session, and no new one could be started") from cause
             self._tell("The server had lost the session, so a new one was started.")
             self._mediator.catalogue.doubt_hints()
             self._listen()
@@ -212,7 +214,7 @@ class HttpBridge:
                 await asyncio.sleep(stream.wait_s)
             stream.has_begun, stream.failures = True, stream.failures + 1
             headers = {} if stream.last_event is None else {http.LAST_EVENT_HEADER: stream.last_event}
-            with contextlib.suppress(NotSent, *TRANSPORT_ERRORS):
+            with contextlib.suppress(NeverArrived, *TRANSPORT_ERRORS):
                 async with await self._send("GET", headers | {"accept": http.EVENT_STREAM}, None) as response:
                     if response.status != 200 or response.content_type != http.EVENT_STREAM:
                         return

@@ -9,10 +9,10 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, Upstream, forwarded
+from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NeverArrived, Upstream, forwarded
 from counterfoil.capture.listener import LoopbackServer
 from counterfoil.capture.mcp import http_replies
-from counterfoil.capture.mcp.ending import Ending, heeded_signals
+from counterfoil.capture.mcp.ending import Parting, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE
 from counterfoil.capture.mcp.mediator import SESSIONLESS, Mediator, Routed
 from counterfoil.capture.mcp.parked import unparked
@@ -28,13 +28,13 @@ class HttpFront:
         self._mediator, self._url, self._port, self._tell = mediator, URL(url), port, tell
         self._sessionless_requests = 0
 
-    async def serve(self) -> Ending:
+    async def serve(self) -> Parting:
         self._upstream = Upstream(os.environ)
         try:
             async with listening(self._handle, self._port, self._tell) as signals:
                 signal_number = await signals.get()
                 self._mediator.stop_admitting()
-                return Ending(signal_number, None, self._mediator.awaits_effects)
+                return Parting(signal_number, None, self._mediator.awaits_effects)
         finally:
             await self._upstream.close()
 
@@ -74,7 +74,7 @@ class HttpFront:
                 if response.status == 200 and response.content_type == http.EVENT_STREAM:
                     return await self._relay_events(request, response, routed, channel)
                 return await self._relay_whole(response, routed, channel)
-        except NotSent as cause:
+        except NeverArrived as cause:
             why = f"The server cannot be reached: {cause}."
             return _in_its_place([self._mediator.never_sent(ticket, why) for ticket in routed.tickets])
         except TRANSPORT_ERRORS as cause:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from counterfoil.capture.command_secrets import learn_command
 from counterfoil.capture.mcp import ending
 from counterfoil.capture.mcp.catalogue import Catalogue, ToolRules
-from counterfoil.capture.mcp.ending import Ending
+from counterfoil.capture.mcp.ending import Parting
 from counterfoil.capture.mcp.mediator import Mediator
 from counterfoil.capture.mcp.membership import Identity, Membership
 from counterfoil.capture.mcp.stdio import StdioRelay
@@ -47,7 +47,7 @@ def run_proxy(
     membership = Membership(opened, identity)
     mediator = Mediator(membership, Catalogue(rules), tell)
     mediator.replay = replay
-    ended = Ending(server_exit_code=1)
+    ended = Parting(server_exit_code=1)
     try:
         ended = (
             StdioRelay(mediator, identity.command, tell).serve()
@@ -66,7 +66,7 @@ def run_proxy(
     return ended.exit_code
 
 
-def _over_http(mediator: Mediator, remote: Remote, tell: Callable[[str], None]) -> Ending:
+def _over_http(mediator: Mediator, remote: Remote, tell: Callable[[str], None]) -> Parting:
     from counterfoil.capture.mcp.http_bridge import HttpBridge
     from counterfoil.capture.mcp.http_front import HttpFront
 

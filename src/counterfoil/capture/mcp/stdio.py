@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Ending, heeded_signals
+from counterfoil.capture.mcp.ending import LAST_REPLIES_WAIT_S, Parting, heeded_signals
 from counterfoil.capture.mcp.lines import TOO_LARGE, TOO_LARGE_ANSWER, LineWriter, read_lines
 from counterfoil.capture.mcp.mediator import Mediator, Routed
 from counterfoil.capture.process import tree
@@ -40,7 +40,7 @@ class StdioRelay:
         self._to_client, self._to_server = LineWriter(1), LineWriter(self._server_input.fileno())
         self._relaying = threading.Event()
 
-    def serve(self) -> Ending:
+    def serve(self) -> Parting:
         replies = self._start(self._relay_server, _SERVER_ENDED)
         self._start(self._relay_client, _CLIENT_CLOSED)
         self._start(self._server.wait, _SERVER_ENDED)
@@ -58,9 +58,9 @@ class StdioRelay:
             self._server_input.close()
             self._wait_while(lambda: True, _EXIT_WAIT_S)
         self._end_server(replies)
-        return Ending(None if event == _CLIENT_CLOSED else event, None, cut_short)
+        return Parting(None if event == _CLIENT_CLOSED else event, None, cut_short)
 
-    def _after_server(self, replies: threading.Thread) -> Ending:
+    def _after_server(self, replies: threading.Thread) -> Parting:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._server.wait(_TERM_WAIT_S)
         self._end_server(replies)
@@ -70,7 +70,7 @@ class StdioRelay:
             self._to_client.write(answer)
         if answers or code:
             self._tell(f"The MCP server ended with code {code}.")
-        return Ending(server_exit_code=code or (1 if answers else 0))
+        return Parting(server_exit_code=code or (1 if answers else 0))
 
     def _end_server(self, replies: threading.Thread) -> None:
         if self._server.poll() is None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from counterfoil.capture.prp import answers
 from counterfoil.capture.prp.answers import Rejected
-from counterfoil.capture.prp.opening import Opening
+from counterfoil.capture.prp.opening import Preparation
 from counterfoil.capture.prp.outbox import Outbox
 from counterfoil.capture.stage import Stage
 from counterfoil.formats.prp import words
@@ -30,7 +30,7 @@ Action = Callable[[JsonObject], Coroutine[Any, Any, JsonObject]]
 class Actions:
     has_controller = True
     _stage: Stage
-    _opening: Opening
+    _opening: Preparation
     outbox: Outbox
 
     def __init__(self, opened: OpenHome, *, has_criteria: bool = False) -> None:
@@ -57,7 +57,7 @@ class Actions:
         }
 
     async def conduct(self, stage: Stage) -> None:
-        self._stage, self._opening = stage, Opening(stage, self.outbox.projection, self._over.set)
+        self._stage, self._opening = stage, Preparation(stage, self.outbox.projection, self._over.set)
         self._staged.set()
         self._begin(self._end_if_deserted())
         try:

@@ -20,7 +20,7 @@ def capabilities_of(driver: Driver) -> JsonObject:
     )
 
 
-class Opening:
+class Preparation:
     def __init__(self, stage: Stage, projection: Projection, give_up: Callable[[], None]) -> None:
         self._stage, self._projection, self._give_up = stage, projection, give_up
         self._report = stage.recorder.report_event

@@ -8,7 +8,12 @@ from contextlib import suppress
 import aiohttp
 from yarl import URL
 
-from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS, NotSent, proxy_for, trusted_authorities
+from counterfoil.capture.gateway.upstream import (
+    TRANSPORT_ERRORS,
+    NeverArrived,
+    proxy_for,
+    trusted_authorities,
+)
 from counterfoil.capture.prp.socket_link import Dropped
 from counterfoil.formats.prp.secure_channel import FRAME_BYTES_MAX, WireFault
 from counterfoil.model.errors import BadInput
@@ -31,7 +36,7 @@ class Dialer:
         try:
             self._proxy = None if is_local else proxy_for(url.with_scheme("https"), environment)
             self._tls = trusted_authorities(environment) if url.scheme == "wss" else None
-        except NotSent as cause:
+        except NeverArrived as cause:
             raise BadInput(f"Cannot connect to {self.place}, because {cause}.") from None
 
     def session(self) -> aiohttp.ClientSession:

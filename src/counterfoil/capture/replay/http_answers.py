@@ -7,7 +7,7 @@ from aiohttp import web
 
 from counterfoil.capture.gateway.upstream import TRANSPORT_ERRORS
 from counterfoil.capture.mcp import http_front, http_replies
-from counterfoil.capture.mcp.ending import Ending
+from counterfoil.capture.mcp.ending import Parting
 from counterfoil.capture.replay.link import Link
 from counterfoil.capture.replay.mcp_answers import answer_message
 from counterfoil.model.entries import JSON_MEDIA
@@ -30,4 +30,4 @@ async def stand_in_for_server(link: Link, server: str, port: int, tell: Callable
         return web.Response(body=answer, content_type=JSON_MEDIA) if answer else web.Response(status=202)
 
     async with http_front.listening(handle, port, tell) as signals:
-        return Ending(await signals.get()).exit_code
+        return Parting(await signals.get()).exit_code

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from counterfoil import jsonio
 from counterfoil.capture.drivers.claude_code.subagents import Subagents
 from counterfoil.capture.drivers.claude_code.transcript import TranscriptTail
-from counterfoil.capture.drivers.hook_receiver import Answer, Parked, denial, permission
+from counterfoil.capture.drivers.hook_receiver import Answer, AwaitingApproval, denial, permission
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.formats.claude_code import refusals
@@ -59,7 +59,7 @@ class ToolCalls:
 
     async def admit(self, event: JsonObject, request: StepRequest) -> Answer:
         if isinstance(decision := await self._recorder.admit(request), Pending):
-            return Parked(request, decision)
+            return AwaitingApproval(request, decision)
         call_id, tool = as_text(event.get("tool_use_id")), as_text(event.get("tool_name"))
         if not isinstance(decision, Admitted):
             self._ended.add(call_id)

@@ -19,7 +19,7 @@ _FLAGS_OF_THREAD: dict[str, JsonObject] = {
 _NEEDLESS = ("--stdio", "--json", "--color", "--skip-git-repo-check", "--no-daemon", "--no-alt-screen")
 
 
-class Opening(NamedTuple):
+class ThreadStart(NamedTuple):
     settings: JsonObject
     resumed_thread: str | None
     # The server reads no key from its environment.

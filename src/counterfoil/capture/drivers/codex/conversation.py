@@ -4,7 +4,7 @@ import asyncio
 
 from counterfoil import __version__, jsonio
 from counterfoil.capture.drivers.audience import Audience
-from counterfoil.capture.drivers.codex.app_server import Opening
+from counterfoil.capture.drivers.codex.app_server import ThreadStart
 from counterfoil.capture.drivers.codex.observer import Observer
 from counterfoil.capture.drivers.codex.peer import Peer
 from counterfoil.capture.drivers.codex.requests import Requests
@@ -18,7 +18,7 @@ _PLAN_STATES = {"inProgress": "in_progress", "completed": "completed"}
 
 
 class CodexConversation(Conversation):
-    def __init__(self, pipes: Pipes, audience: Audience, observer: Observer, opening: Opening) -> None:
+    def __init__(self, pipes: Pipes, audience: Audience, observer: Observer, opening: ThreadStart) -> None:
         super().__init__(pipes, audience)
         self._observer, self._opening, self._requests = observer, opening, Requests(audience, observer)
         self._peer = Peer(pipes, audience, self._notified, self._requests.answer)

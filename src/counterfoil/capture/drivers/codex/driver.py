@@ -108,7 +108,7 @@ class CodexDriver(Driver):
 
     def converse(self, pipes: Pipes, audience: Audience) -> Conversation:
         assert self._observer is not None
-        opening = app_server.Opening(self._thread, self._resumed_thread(), self._key_to_hand_over())
+        opening = app_server.ThreadStart(self._thread, self._resumed_thread(), self._key_to_hand_over())
         return CodexConversation(pipes, audience, self._observer, opening)
 
     async def finish(self) -> None:

@@ -10,7 +10,7 @@ from counterfoil.capture.drivers.codex.rollouts import Rollout
 from counterfoil.capture.drivers.codex.subagents import Subagents
 from counterfoil.capture.drivers.codex.tool_calls import ToolCalls
 from counterfoil.capture.drivers.driver import Wiring
-from counterfoil.capture.drivers.hook_receiver import Answer, HookReceiver, Parked, denial
+from counterfoil.capture.drivers.hook_receiver import Answer, AwaitingApproval, HookReceiver, denial
 from counterfoil.formats.codex import items
 from counterfoil.formats.codex.items import Call
 from counterfoil.formats.codex.rollout import THREAD_ID
@@ -166,7 +166,7 @@ class Observer(HookReceiver):
     async def _admit(self, event: JsonObject, request: StepRequest) -> Answer:
         decision = await self.calls.admit(hooks.hooked_call(event), request)
         if isinstance(decision, Pending):
-            return Parked(request, decision)
+            return AwaitingApproval(request, decision)
         return None if isinstance(decision, Admitted) else denial(decision)
 
     def _withdrawn(self, event: JsonObject) -> None:
