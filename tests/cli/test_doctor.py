@@ -46,9 +46,9 @@ def files_in(path):
     return {each: each.is_file() and (each.read_bytes(), each.stat().st_mtime_ns) for each in path.rglob("*")}
 
 
-def with_journal(shell, migrations=MIGRATIONS):
+def with_journal(shell):
     shell.home.mkdir(mode=0o700)
-    SqliteStore(shell.home / "journal.db", migrations=migrations).close()
+    SqliteStore(shell.home / "journal.db").close()
     return shell.home / "journal.db"
 
 
@@ -61,11 +61,14 @@ def test_before_the_first_run_nothing_is_wrong_and_nothing_is_made(shell):
     assert (shell.home.exists(), files_in(shell.user_home)) == (False, {})
 
 
-def test_an_older_home_is_described_and_left_as_it_is(shell):
-    with_journal(shell, MIGRATIONS[:-1])
+def test_an_older_home_is_described_and_left_as_it_is(shell, monkeypatch):
+    with_journal(shell)
     key, before = shell("key").stdout.strip(), files_in(shell.home)
     checks = examined(shell)
-    assert f"raises to {len(MIGRATIONS)}" in checks["journal"].detail
+    assert checks["journal"].detail.startswith(f"Format {len(MIGRATIONS)}, ")
+    monkeypatch.setattr(sqlite.sqlite_schema, "MIGRATIONS", (*MIGRATIONS, []))
+    (as_older,) = sqlite.check_journal(Home(shell.home))
+    assert f"raises to {len(MIGRATIONS) + 1}" in as_older.detail
     assert (checks["home"].status, key in checks["key"].detail) == ("ok", True)
     assert files_in(shell.home) == before
 

@@ -9,7 +9,7 @@ from counterfoil.evidence.checking import check_file
 from counterfoil.evidence.trust import Trust
 from counterfoil.gate.requests import StartRun
 from counterfoil.home import Home
-from counterfoil.journal import copying, opening
+from counterfoil.journal import copying, opening, sqlite
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.journal.sqlite_schema import MIGRATIONS
 from counterfoil.model.entries import AttemptStarted, RunStarted
@@ -129,14 +129,15 @@ def test_machines_sign_with_their_own_keys_and_share_the_logs(database_url, tmp_
             assert check_file(tmp_path / f"{run_id}.cf", Trust()).findings == []
 
 
-def test_a_restore_changes_no_backup_and_takes_no_empty_file_for_one(tmp_path):
+def test_a_restore_changes_no_backup_and_takes_no_empty_file_for_one(tmp_path, monkeypatch):
     (saved := Home(tmp_path / "saved")).path.mkdir()
     saved.database.touch()
     with pytest.raises(StoreDamaged, match="holds no journal"):
         backups.restore(Home(tmp_path / "new"), saved.path, new_keys=False)
-    with closing(SqliteStore(saved.database, migrations=MIGRATIONS[:-1])) as older, older.write() as writer:
+    with closing(SqliteStore(saved.database)) as older, older.write() as writer:
         writer.put_import_memo("log", b"memo")
     before = saved.database.read_bytes()
+    monkeypatch.setattr(sqlite, "MIGRATIONS", (*MIGRATIONS, ["CREATE INDEX later ON runs (project)"]))
     backups.restore(Home(tmp_path / "new"), saved.path, new_keys=False)
     assert tables(Home(tmp_path / "new"))["import_memos"] == [("log", b"memo")]
     assert saved.database.read_bytes() == before

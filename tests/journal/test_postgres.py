@@ -47,9 +47,9 @@ def test_servers_that_start_at_once_migrate_once(database_url):
             return version
 
     together = threading.Barrier(4)
-    for count in (2, len(MIGRATIONS)):
+    for migrations in (MIGRATIONS, (*MIGRATIONS, ["ALTER TABLE runs ADD COLUMN label TEXT"])):
         with ThreadPoolExecutor(4) as threads:
-            assert list(threads.map(start, [MIGRATIONS[:count]] * 4)) == [[(count,)]] * 4
+            assert list(threads.map(start, [migrations] * 4)) == [[(len(migrations),)]] * 4
 
 
 def test_a_migration_is_all_or_nothing_and_shuts_out_the_older_program(database_url, tmp_path):

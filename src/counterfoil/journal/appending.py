@@ -134,8 +134,8 @@ class Appender:
         self._added.append((position, SealedEntry(envelope.seq, raw, entry.hash)))
         self.needs_anchor |= isinstance(body, _STARTS) or run.open_attempt is None
 
-    def seal(self, key: SigningKey, *, publish: bool = True, summary: bytes | None = None) -> None:
-        """Write the entries, with a checkpoint on the last. Without `publish`, readers do not see them yet."""
+    def seal(self, key: SigningKey, *, summary: bytes | None = None) -> None:
+        """Write the entries, with a checkpoint on the last."""
         if not self._added:
             return
         run = self.run
@@ -150,11 +150,10 @@ class Appender:
                 self._writer.charge_account(
                     account, Balance(balance.spent - before.spent, balance.reserved - before.reserved)
                 )
-        if publish:
-            summary = summary or encode(run.summary())
-            self._writer.update_run(
-                msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=summary)
-            )
+        summary = summary or encode(run.summary())
+        self._writer.update_run(
+            msgspec.structs.replace(self._row, count=run.count, head=run.head, summary=summary)
+        )
 
     def _lock_shared_accounts(self) -> None:
         """Commits reach balances and keys in differing orders, so each first locks the roots that its run shares."""

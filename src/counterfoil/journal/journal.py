@@ -1,11 +1,8 @@
 """The writing side of the journal. Each `append` is one durable, signed commit."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import msgspec
 
 from counterfoil.ambient import SYSTEM, Ambient
 from counterfoil.evidence.keys import SigningKey
@@ -16,23 +13,21 @@ from counterfoil.journal.home_stream import HomeStream
 from counterfoil.journal.kept_runs import KeptRuns
 from counterfoil.journal.originals import Originals
 from counterfoil.journal.shelf import BlankRuns
-from counterfoil.journal.store import Reader, RunRow, Store, Writer
+from counterfoil.journal.store import Reader, RunRow, Store
 from counterfoil.masking import Masker
-from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents, Draft
+from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Contents
 from counterfoil.model.entries import (
     DEFAULT_PROJECT,
     HOME_STREAM,
     Body,
     KeyAdded,
     PayloadRef,
-    RunStarted,
 )
 from counterfoil.model.errors import Coded, LimitExceeded
 from counterfoil.model.state import GENESIS, Run
 from counterfoil.model.vocabulary import Origin
 
 SECRET_BYTES = 32
-_DRAFTS_PER_COMMIT = 500
 # An agent sends the same long system prompt and tools with every call.
 _REPEATED_ROLES = ("setup",)
 
@@ -119,7 +114,9 @@ class Journal:
                     kept.secret = row.secret
                     now = draft.started_at if draft else self.ambient.now_us()
                     yield (appender := Appender(writer, row, run, now))
-                    self._seal(writer, appender)
+                    appender.seal(self.key)
+                    if appender.needs_anchor:
+                        self.home.anchor(writer, run)
                 committed = run
             finally:
                 self._kept.put_back(run_id, kept, committed)
@@ -128,46 +125,6 @@ class Journal:
         self.announce_key()
         with self.store.write() as writer:
             self.home.add(writer, body, origin)
-
-    def publish(self, run_id: str, drafts: Iterator[Draft]) -> bool:
-        """Store a finished run in short commits that no reader sees until the last. False if it is already here.
-
-        The caller keeps other writers of the same id away.
-        """
-        self.announce_key()
-        first = next(drafts)
-        started = first.body if isinstance(first.body, RunStarted) else RunStarted("")
-        row = self.blank_row(run_id, started.name)
-        row = msgspec.structs.replace(row, started_at=row.started_at if started.at is None else started.at)
-        with self.store.write() as writer:
-            if (existing := writer.lock_run(run_id)) is not None and existing.count:
-                return False
-            writer.delete_stream(run_id)
-            writer.add_run(row)
-        run, batch = Run(id=run_id), [first]
-        while batch:
-            packed = [
-                {role: self._pack(row.secret, content) for role, content in draft.contents.items()}
-                for draft in batch
-            ]
-            following = list(itertools.islice(drafts, _DRAFTS_PER_COMMIT))
-            with self.store.write() as writer:
-                appender = Appender(writer, row, run, self.ambient.now_us())
-                for draft, payloads in zip(batch, packed, strict=True):
-                    appender.add(
-                        draft.body, Origin.IMPORT, attempt=draft.attempt, step=draft.step, payloads=payloads
-                    )
-                if following:
-                    appender.seal(self.key, publish=False)
-                else:
-                    self._seal(writer, appender)
-            batch = following
-        return True
-
-    def _seal(self, writer: Writer, appender: Appender) -> None:
-        appender.seal(self.key)
-        if appender.needs_anchor:
-            self.home.anchor(writer, appender.run)
 
     def _pack(self, secret: bytes, content: Content, shown: tuple[bytes, int] | None = None) -> PackedPayload:
         masked, secrets_found = shown or (

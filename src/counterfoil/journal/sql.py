@@ -1,5 +1,6 @@
 """The store's queries, in the SQL that SQLite and PostgreSQL share."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -68,8 +69,8 @@ class SqlTransaction(ABC):
         statement = f"SELECT {RUN_COLUMNS} FROM runs WHERE id <> ? AND count > 0"
         values: list[object] = [HOME_STREAM]
         if id_prefix:
-            statement += " AND substr(id, 1, ?) = ?"
-            values += [len(id_prefix), id_prefix]
+            statement += " AND id BETWEEN ? AND ?"
+            values += _range_of(id_prefix)
         for column, wanted in (("name", name), ("project", project)):
             if wanted is not None:
                 statement += f" AND {column} = ?"
@@ -145,12 +146,15 @@ class SqlTransaction(ABC):
         return Balance(*rows[0]) if rows else Balance()
 
     def approvals(self, *, id_prefix: str = "", expiring_after: int = 0) -> list[tuple[str, str]]:
-        statement = (
-            "SELECT id, run FROM approvals WHERE expires_at > ? AND substr(id, 1, ?) = ? ORDER BY expires_at"
+        statement, values = (
+            "SELECT id, run FROM approvals WHERE expires_at > ?",
+            list[object]([expiring_after]),
         )
+        if id_prefix:
+            statement += " AND id BETWEEN ? AND ?"
+            values += _range_of(id_prefix)
         return [
-            (str(row[0]), str(row[1]))
-            for row in self.execute(statement, (expiring_after, len(id_prefix), id_prefix))
+            (str(row[0]), str(row[1])) for row in self.execute(f"{statement} ORDER BY expires_at", values)
         ]
 
     def add_run(self, row: RunRow) -> None:
@@ -365,6 +369,11 @@ class SqlTransaction(ABC):
 def run_row(row: Sequence[Any]) -> RunRow:
     run_id, project, secret, name, started_at, count, head, summary = row
     return RunRow(run_id, project, _as_bytes(secret), name, started_at, count, head, _as_bytes(summary))
+
+
+def _range_of(prefix: str) -> tuple[str, str]:
+    """Unlike a test of each id's start, an index can serve it."""
+    return prefix, prefix + chr(sys.maxunicode)
 
 
 def _token_row(row: Sequence[Any]) -> TokenRow:

@@ -299,4 +299,4 @@ def left_as_it_is(path: Path) -> Iterator[SqliteStore]:
             raise StoreError(
                 f"Cannot read {path}: {cause}. If it is damaged, use another copy; if space is short, set TMPDIR."
             ) from cause
-        yield cleanup.enter_context(closing(SqliteStore(path)))
+        yield cleanup.enter_context(closing(SqliteStore(path, migrations=MIGRATIONS)))
