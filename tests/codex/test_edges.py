@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from counterfoil.capture.drivers import json_lines, open_requests
-from counterfoil.capture.drivers.codex import hooks, relay
+from counterfoil.capture.drivers.codex import hooks, relay, tool_calls
 from counterfoil.capture.drivers.codex.driver import CodexDriver
 from counterfoil.capture.drivers.codex.observer import Observer
 from counterfoil.capture.drivers.conversation import TurnEnd
@@ -82,6 +82,22 @@ def test_a_rollout_gives_each_new_call_once(bench, tmp_path, end):
         ("torn", "ok", None),
     ]
     assert (run.totals.tool_calls, run.totals.tool_steps) == (5, 3)
+
+
+def test_only_recent_calls_are_remembered(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(tool_calls, "CALLS_REMEMBERED", 2)
+
+    async def steps_found():
+        calls = Observer(
+            wiring(bench, bench.start(), tmp_path), tmp_path, hooked=False, conversing=False
+        ).calls
+        found = []
+        for call_id in "aabbcca":
+            await calls.completed(None, json.loads(ran(call_id))["payload"]["item"])
+            found.append(await calls.step_of(call_id))
+        return found, await calls.step_of("b"), await calls.step_of("c")
+
+    assert asyncio.run(steps_found()) == ([0, 0, 1, 1, 2, 2, 3], None, 2)
 
 
 def test_each_file_of_a_patch_is_shown_to_the_rules():

@@ -40,6 +40,7 @@ def run_proxy(
 
         return asyncio.run(http_answers.stand_in_for_server(replay, identity.label, remote.listen, tell))
     parent, opened = os.getppid(), open_registrar(home)
+    opened.shelve_old_steps()
     opened.masker.learn_environment(os.environ)
     learn_command(opened.masker, identity.command)
     for name, value in remote.headers.items() if remote else ():

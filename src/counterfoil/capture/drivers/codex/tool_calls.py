@@ -1,7 +1,8 @@
 """Keeps one step for each of Codex's tool calls, though a hook, its rollout and its app server may all tell of it."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -17,6 +18,10 @@ from counterfoil.gate.requests import Admitted, Decision, Outcome, Pending, Step
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.content import Content, text_content
 from counterfoil.model.vocabulary import Kind, NoteCode, Origin, StepStatus
+
+# Whatever else tells of a call does so within moments.
+CALLS_REMEMBERED = 10_000
+_Value = TypeVar("_Value")
 
 
 @dataclass
@@ -45,7 +50,10 @@ class ToolCalls:
         self._recorder, self._trail, self._subagents, self._hooked = recorder, trail, subagents, hooked
         self._scripts: dict[str | None, list[_Script]] = defaultdict(list)
         self._open: dict[str, _Open] = {}
-        self._ended: set[str] = set()
+        self._ended: OrderedDict[str, None] = OrderedDict()
+        # The step of each recent call, whoever recorded it, and how many steps have been looked at for that.
+        self._steps: OrderedDict[str, int] = OrderedDict()
+        self._steps_seen = 0
         # Calls that the model made directly, and that something else is expected to record.
         self._expected: dict[str, Call] = {}
         self.interrupted = False
@@ -64,7 +72,7 @@ class ToolCalls:
 
     def refused(self, call_id: str) -> None:
         self._open.pop(call_id, None)
-        self._ended.add(call_id)
+        _remember(self._ended, call_id, None)
 
     def open_call(self, call_id: str) -> Call | None:
         return self._open[call_id].call if call_id in self._open else None
@@ -138,7 +146,7 @@ class ToolCalls:
     async def end(self, thread: str | None, call: Call, outcome: Outcome) -> None:
         if call.id in self._ended:
             return
-        self._ended.add(call.id)
+        _remember(self._ended, call.id, None)
         if self.interrupted and outcome.status == StepStatus.ERROR:
             # Codex reports a command that it killed as failed, though that may be half done.
             outcome = replace(outcome, status=StepStatus.INTERRUPTED)
@@ -153,8 +161,13 @@ class ToolCalls:
             await self._recorder.link(Origin.AGENT, proxied, request.parent)
 
     async def step_of(self, call_id: str) -> int | None:
-        known, run = self._recorder.masker.identifier(call_id), await self._recorder.current()
-        return next((step.index for step in reversed(run.steps) if step.opened.call_id == known), None)
+        steps = (await self._recorder.current()).steps
+        count = len(steps)
+        for step in steps[max(self._steps_seen, count - CALLS_REMEMBERED) : count]:
+            if step.opened.call_id is not None:
+                _remember(self._steps, step.opened.call_id, step.index)
+        self._steps_seen = count
+        return self._steps.get(self._recorder.masker.identifier(call_id))
 
     async def _report(self, request: StepRequest, outcome: Outcome | None) -> int:
         await self._recorder.room.wait()
@@ -182,6 +195,12 @@ class ToolCalls:
             call_id=call.id or None,
             contents={"input": Content(jsonio.dumps(call.arguments))},
         )
+
+
+def _remember(recent: OrderedDict[str, _Value], call_id: str, value: _Value) -> None:
+    recent[call_id] = value
+    if len(recent) > CALLS_REMEMBERED:
+        recent.popitem(last=False)
 
 
 def _outcome(result: Result) -> Outcome:
