@@ -17,6 +17,7 @@ from counterfoil.capture.listener import Exchange
 from counterfoil.capture.process.pipes import LINE_BYTES_MAX, Pipes, Tail
 from counterfoil.capture.prp import stdio_wire
 from counterfoil.capture.prp.actions import Actions
+from counterfoil.capture.prp.outbox import Outbox
 from counterfoil.capture.prp.runner import Runner
 from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.stage import Stage
@@ -115,7 +116,7 @@ class _Scene:
         audience = Audience(self.recorder, trail, _PATIENCE_MS, has_controller=True)
         self.stage = Stage(self.recorder, driver, self.agent, self.pipes, audience, self.agent.start)
         self.actions = Actions(opened)
-        self.runner = Runner(opened, self.recorder.lease.run, self.actions, {})
+        self.runner = Runner(opened, Outbox(opened.store, self.recorder.lease.run), self.actions, {})
         self.log = folder / f".codex/sessions/2026/01/01/rollout-0-{THREAD}.jsonl"
         self.log.parent.mkdir(parents=True)
         self.log.touch()

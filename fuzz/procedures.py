@@ -46,7 +46,7 @@ def ask(data: bytes) -> None:
         try:
             assert invoke(*one_of(_READINGS, data).split())[0] == 0
         except Error as cause:
-            if cause.code != "bad_input" and "step" not in cause.code:
+            if "has no step" not in str(cause):
                 raise AssertionError("What was taken cannot be read.") from cause
 
 

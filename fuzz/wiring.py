@@ -4,6 +4,7 @@ import contextlib
 import re
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import msgspec
 from multidict import CIMultiDict
@@ -16,7 +17,7 @@ from counterfoil.capture.drivers.claude_code.run_settings import HookEndpoint, r
 from counterfoil.capture.drivers.codex import hooks, servers
 from counterfoil.capture.drivers.driver import Invocation
 from counterfoil.capture.drivers.selection import select_driver
-from counterfoil.capture.gateway import gateway, routes
+from counterfoil.capture.gateway import mounts, routes
 from counterfoil.capture.gateway.destinations import Provider, destination
 from counterfoil.capture.mcp import http_front
 from counterfoil.capture.mcp.catalogue import Catalogue, ToolRules
@@ -97,6 +98,8 @@ def header(data: bytes) -> None:
     environment = {"https_proxy": text, "no_proxy": text, "OTEL_EXPORTER_OTLP_HEADERS": text}
     http_proxies.named_for(URL("https://models.test"), environment)
     http_proxies.exempting_loopback(environment)
+    if web_client.is_address(text):
+        assert URL(text).host and urlsplit(text).hostname.encode("idna")
     for read in (
         lambda: loopholes.require_recent(text),
         lambda: otlp_sending._headers(environment),
@@ -111,7 +114,7 @@ def header(data: bytes) -> None:
 
 
 def _onward(address: str, path: str) -> URL:
-    return gateway._onward_url(destination(Provider.OPENAI, "fuzz", address), path, "")
+    return mounts.onward_url(destination(Provider.OPENAI, "fuzz", address), path, "")
 
 
 def headers():

@@ -2,6 +2,7 @@
 
 import email.utils
 import http.client
+import re
 import ssl
 import time
 import urllib.error
@@ -15,6 +16,7 @@ from counterfoil.model.errors import BadInput, Error
 TIMEOUT_S = 20
 ANSWER_BYTES_MAX = 2**20
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_AUTHORITY = re.compile(r"(?:[^][\\]*@)?(?:\[[0-9A-Fa-f:.]+(?:%[\w.-]+)?\]|[\w.-]+)(?::[0-9]*)?")
 
 
 class Unreachable(Error):
@@ -41,22 +43,27 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         """A redirect could lead from HTTPS to HTTP, or to a host that the user never named."""
 
 
-def require_address(url: str, *, secure: bool) -> None:
-    """With `secure`, plain HTTP is allowed to this machine alone."""
+def is_address(url: str) -> bool:
+    """Whether it is http:// or https://, with a host that every HTTP library here reads alike and can look up."""
     try:
         parts = urlsplit(url)
-        if (
-            parts.hostname
-            and parts.port != 0
-            and parts.username is None
-            and url.isascii()
-            and url.isprintable()
-        ):
-            plain_is_fine = not secure or parts.hostname in _LOOPBACK
-            if parts.scheme == "https" or (parts.scheme == "http" and plain_is_fine):
-                return
-    except ValueError:
-        pass
+        if b"xn--" in (parts.hostname or "").encode("idna") or not url.isascii():
+            # Only yarl can say whether it takes an international name. It is slow to import.
+            from yarl import URL
+
+            _ = URL(url).host
+        is_plain = url.isprintable() and _AUTHORITY.fullmatch(parts.netloc) is not None
+        return is_plain and parts.scheme in ("http", "https") and parts.port != 0
+    except (ValueError, IndexError):
+        return False
+
+
+def require_address(url: str, *, secure: bool) -> None:
+    """With `secure`, plain HTTP is allowed to this machine alone."""
+    if is_address(url) and url.isascii() and (parts := urlsplit(url)).username is None:
+        plain_is_fine = not secure or parts.hostname in _LOOPBACK
+        if parts.scheme == "https" or plain_is_fine:
+            return
     raise BadInput(
         f"{url[:200]} is not an {'https://' if secure else 'http:// or https://'} address. Correct it."
     )

@@ -8,6 +8,7 @@ import pytest
 
 from counterfoil import web_client
 from counterfoil.identity import flows
+from counterfoil.identity.code_flow import Challenge, CodeFlow
 from counterfoil.identity.issuer import Client, Issuer, LoginFailed
 from counterfoil.web_client import Answer
 from tests.support.tokens import STRANGER, raw_token
@@ -82,3 +83,11 @@ def test_the_device_flow_keeps_the_issuers_pace_and_slows_down_in_an_outage(answ
     answers["token_endpoint"] = [{"error": "authorization_pending"}, {"error": "slow_down"}, 503, tokens()]
     login = flows.log_in_by_device(Issuer(NAME, Client("us")), "once", lambda *_: None)
     assert (login.id_token, waits) == (tokens()["id_token"], [70, 70, 75, 150])
+
+
+def test_text_that_has_no_utf8_form_is_left_for_the_issuer_to_refuse(answers):
+    answers["token_endpoint"] = {"error": "invalid_grant"}
+    answers[".well-known/openid-configuration"]["authorization_endpoint"] = f"{NAME}/login"
+    issuer = Issuer(NAME, Client("\udcff", "\udcff"))
+    assert issuer.post("token_endpoint", device_code="\ud800") == {"error": "invalid_grant"}
+    assert "client_id=%3F&" in CodeFlow(issuer, NAME, Challenge.new()).address

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from counterfoil import jsonio
 from counterfoil.evidence.authority.issuing import Grant
 from counterfoil.gate.policy import files
 from counterfoil.jsonio import JsonObject
@@ -71,7 +72,7 @@ def read_job(command: JsonObject) -> Job:
         raise NewerFormat("This run was submitted by another version of Counterfoil. Upgrade the worker.")
     try:
         return msgspec.convert(command, Job)
-    except msgspec.ValidationError as cause:
+    except (msgspec.ValidationError, UnicodeError) as cause:
         raise BadInput(f"The submitted run cannot be read: {cause}. Submit it again.") from None
 
 
@@ -95,6 +96,8 @@ def _placed(policy: PolicyFile, folder: Path) -> str:
         if policy.name not in files.PRESETS:
             raise BadInput(f"This worker has no preset {policy.name}. Upgrade it.")
         return policy.name
+    if jsonio.encodable(policy.cedar) != policy.cedar:
+        raise BadInput(f"The policy {policy.name} is not valid text. Submit the run again.")
     folder.mkdir()
     (folder / policy.name).write_text(policy.cedar, encoding="utf-8")
     return str(folder / policy.name)

@@ -29,7 +29,7 @@ class CodeFlow:
         query["code_challenge_method"] = "S256"
         query["code_challenge"] = to_base64url(hashlib.sha256(challenge.verifier.encode()).digest())
         endpoint = issuer.endpoint("authorization_endpoint")
-        self.address = f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
+        self.address = f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query, errors='replace')}"
 
     def answer_in(self, address: str) -> dict[str, str]:
         """What the issuer sent back, or nothing if this address is not the end of this login."""

@@ -108,11 +108,13 @@ class Issuer:
         client, secret = self.client, self.client.secret or ""
         form, headers = fields | {"client_id": client.id}, {"accept": "application/json"}
         if way == _BASIC:
-            pair = f"{quote_plus(client.id)}:{quote_plus(secret)}"
+            pair = ":".join(quote_plus(each, errors="replace") for each in (client.id, secret))
             headers["authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         elif way == _POST:
             form["client_secret"] = secret
-        answer = web_client.request(self.endpoint(endpoint), urlencode(form).encode(), headers)
+        answer = web_client.request(
+            self.endpoint(endpoint), urlencode(form, errors="replace").encode(), headers
+        )
         _require_no_outage(self.name, answer)
         return jsonio.loads_object(answer.body) or {"error": f"status {answer.status}"}
 

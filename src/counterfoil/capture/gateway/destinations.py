@@ -6,9 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from yarl import URL
-
-from counterfoil import files, jsonio
+from counterfoil import files, jsonio, web_client
 from counterfoil.model.errors import BadInput, CannotSupervise
 
 ANTHROPIC_API = "https://api.anthropic.com"
@@ -56,12 +54,8 @@ def find_destinations(environment: Mapping[str, str], folder: Path) -> dict[str,
 
 def destination(provider: Provider, variable: str, address: str) -> Destination:
     address = address.strip().rstrip("/")
-    try:
-        url = URL(address)
-        if url.scheme in ("http", "https") and url.host:
-            return Destination(provider, address)
-    except ValueError:
-        pass
+    if web_client.is_address(address):
+        return Destination(provider, address)
     # The value is not shown, as it may hold a password.
     raise CannotSupervise(f"{variable} is not an http:// or https:// address. Correct it, or unset it.")
 
