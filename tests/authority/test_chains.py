@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from counterfoil.evidence import receipts
+from counterfoil.evidence import receipts, verdicts
 from counterfoil.evidence.authority import chains, issuing
 from counterfoil.evidence.authority.tokens import sign_token
 from counterfoil.evidence.behalf.writer import write_export
@@ -187,6 +187,20 @@ def findings_on_edited(tmp_path, edit):
 def test_what_a_receipt_says_must_agree_with_its_chain(tmp_path, old, new, found):
     assert findings_on_edited(tmp_path, str) == ""
     assert found in findings_on_edited(tmp_path, lambda text: text.replace(old, new))
+
+
+def test_a_receipt_or_a_scope_of_a_later_format_is_not_judged(tmp_path):
+    def authority():
+        report = check_file(tmp_path / "export", Trust())
+        assert (report.findings, report.authority.of_later_format) == ([], 1)
+        return verdicts.weigh(report, Trust())[3]
+
+    findings_on_edited(tmp_path, lambda text: text.replace("receipt/v1", "receipt/v2"))
+    of_receipt = authority()
+    tokens = [ROOT, with_claims(authorization_details=[{"type": "counterfoil/scope/v2"}])]
+    report_on(tmp_path, tokens, chains.judge_tokens(tokens, None))
+    assert authority() == of_receipt
+    assert (of_receipt.state, "Upgrade" in of_receipt.summary) == ("shortfall", True)
 
 
 def test_an_unsigned_hop_of_any_size_or_shape_is_judged_and_drawn(tmp_path, shell):

@@ -3,6 +3,10 @@
 import gzip
 import io
 import json
+import os
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -11,7 +15,9 @@ from counterfoil.evidence.behalf import verifier
 from counterfoil.evidence.behalf.writer import write_export
 from counterfoil.evidence.checking import check_file
 from counterfoil.evidence.trust import Trust
+from counterfoil.home import Home
 from counterfoil.model.errors import BadInput
+from counterfoil.records.recorded_files import read_file
 from tests.support.workbench import KEY
 
 
@@ -143,6 +149,23 @@ def test_a_file_that_cannot_be_read_names_the_line_and_the_cause(lines, found, c
         found(change(lines))
 
 
+@pytest.mark.parametrize(
+    "value", [b'"\xff"', b"9" * 5000, b"1e9999", b'"\\ud800"', b"[" * 900 + b"]" * 900], ids=range(5)
+)
+def test_a_member_that_is_hard_to_decode_is_still_a_change(lines, found, tmp_path, value):
+    for name in json.loads(lines[1])["payload"]:
+        line = json.loads(lines[1])
+        line["payload"][name] = "HERE"
+        edited = json.dumps(line, separators=(",", ":")).encode().replace(b'"HERE"', value)
+        content = [lines[0], edited + b"\n", lines[-1]]
+        if not value.isascii():
+            with pytest.raises(BadInput, match="line 2"):
+                found(content)
+            continue
+        assert found(content) == [("content", 0)]
+        assert len(read_file(Home(tmp_path), str(tmp_path / "export")).run.steps) == 1
+
+
 def export_of(count, same_id=False):
     facts, file = (
         receipts.Facts("tool_call", {"name": "x" * 3000, "outcome": {"status": "ok"}}, []),
@@ -165,6 +188,7 @@ def test_no_receipts_is_a_sound_export_and_a_repeated_id_only_a_warning(found, s
 @pytest.mark.parametrize("cores", [1, 3])
 def test_a_large_file_gives_the_same_answers_on_any_number_of_cores(found, monkeypatch, cores):
     monkeypatch.setattr(verifier, "usable_cores", lambda: cores)
+    monkeypatch.setattr("counterfoil.evidence.lines._STRETCH_BYTES", 2**20)
     lines = export_of(2000).splitlines(keepends=True)
     assert found(lines) == []
     edited = [
@@ -172,5 +196,34 @@ def test_a_large_file_gives_the_same_answers_on_any_number_of_cores(found, monke
         for number, line in enumerate(lines)
     ]
     assert found(edited) == [("content", 1500)]
+    assert found([*lines[:1901], lines[8], *lines[1901:]]) == [("reorder", 1900), ("duplicate", 7)]
     with pytest.raises(BadInput, match="line 1801"):
         found([*edited[:1800], b"{\n", *edited[1800:]])
+
+
+STALLED = """
+import os, sys, time
+from counterfoil.cli.main import main
+from counterfoil.evidence.behalf import blocks, verifier
+
+def stall(checker, block):
+    os.write(1, b"%d\\n" % os.getpid())
+    time.sleep(600)
+
+# Outside the guard, so that it holds in a worker however that is started.
+verifier.usable_cores, verifier._BLOCKS_FOR_ONE_CORE, blocks.BlockChecker.check = lambda: 2, 0, stall
+if __name__ == "__main__":
+    main()
+"""
+
+
+@pytest.mark.parametrize("victim", ["command", "worker"])
+def test_no_process_outlives_a_kill(vectors, tmp_path, victim):
+    (tmp_path / "stalled.py").write_text(STALLED)
+    command = [sys.executable, tmp_path / "stalled.py", "verify", vectors / "tiny.jsonl"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        worker = int(process.stdout.readline())
+        os.kill(process.pid if victim == "command" else worker, signal.SIGKILL)
+        # The pipes close only once every process that holds them has ended.
+        said = process.communicate(timeout=60)[1]
+    assert victim == "command" or (process.returncode, b"was killed" in said) == (2, True)

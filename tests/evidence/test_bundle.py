@@ -5,10 +5,18 @@ import json
 
 import pytest
 
+from counterfoil.evidence.bundle import page
+from counterfoil.evidence.bundle.reader import BundleReader, Sinks
+from counterfoil.evidence.bundle.writer import SignedLines, write_bundle
 from counterfoil.evidence.chain import entry_hash
 from counterfoil.evidence.checking import check_file
+from counterfoil.evidence.lines import open_lines
+from counterfoil.evidence.log.notes import VerifierKey
+from counterfoil.evidence.report import Fault, Finding, Report, Source
 from counterfoil.evidence.trust import Trust
+from counterfoil.model.entries import RunAnchored
 from counterfoil.model.errors import BadInput, NewerFormat
+from tests.support.workbench import KEY
 
 
 @pytest.fixture
@@ -136,3 +144,32 @@ def test_an_entry_with_a_huge_number(bundle):
     line["hash"] = entry_hash(json.dumps(line["entry"], separators=(",", ":")).encode())
     lines[entries[2]] = json.dumps(line, separators=(",", ":")).encode() + b"\n"
     assert ("drop", 2) in findings(bundle, lines)
+
+
+def test_a_grant_that_does_not_hold_hides_no_rewritten_history(bundle):
+    report = Report(Source.BUNDLE)
+    with open_lines(bundle) as file:
+        reader = BundleReader(file.first, report, (), Sinks())
+        for line in file.lines():
+            reader.read(line)
+    report.add(Finding(Fault.DELEGATION, reader.header.run, 1, "the approver did not sign this decision"))
+    reader.hold_against(RunAnchored(reader.header.run, 0, "1" * 64))
+    reader.finish()
+    assert [finding.fault for finding in report.findings] == ["delegation", "chain"]
+
+
+def test_a_run_with_no_entries_is_not_intact(bundle):
+    lines = []
+    write_bundle(SignedLines(lines.append, KEY, 0), run="0" * 32, entries=[], payload=None, keys=[])
+    assert findings(bundle, b"\n".join(lines)) == [("truncation", -1)]
+
+
+def test_each_run_of_a_page_is_held_to_the_pinned_log(bundle, shell):
+    (shell.home / "log.key").unlink()
+    pinned = VerifierKey.parse(shell.json("log")["key"])
+    shell("export", "last", "-o", later := shell.folder / "later.cf")
+    records = (
+        page.OPENING + b"\n" + page.escaped(each.read_bytes()) + page.CLOSING for each in (bundle, later)
+    )
+    bundle.write_bytes(b"\n".join([page.FIRST_LINE, *records]))
+    assert [finding.fault for finding in check_file(bundle, Trust(logs={pinned})).findings] == ["signer"]

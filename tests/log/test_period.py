@@ -87,6 +87,12 @@ def test_even_the_keys_holder_cannot_leave_a_run_out(period, shell):
     assert "chain" in signed_again(shell, lambda lines: [line.replace(withheld, b"0" * 32) for line in lines])
 
 
+def test_a_period_holds_only_bundles_of_its_own_version(period, shell):
+    assert "drop" in signed_again(
+        shell, lambda lines: [line.replace(b"bundle/v1", b"bundle/v2") for line in lines]
+    )
+
+
 def test_dropping_or_editing_any_line_is_caught(period, shell):
     path = shell.folder / "period.cf"
     lines = path.read_bytes().splitlines(keepends=True)

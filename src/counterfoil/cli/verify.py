@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from counterfoil import loading
 from counterfoil.cli import output, values
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput, Error
@@ -61,9 +62,11 @@ def verify(
       counterfoil verify run.cf
       counterfoil verify run.cf --trust operator.json --strict
     """
-    from counterfoil.evidence import verdicts
-    from counterfoil.evidence.trust import read_trust
-    from counterfoil.views import documents, verdict
+    with loading.importing():
+        from counterfoil.evidence import verdicts
+        from counterfoil.evidence.checking import check_file
+        from counterfoil.evidence.trust import read_trust
+        from counterfoil.views import verdict
 
     trusted = read_trust(trust, dict(trust_issuer))
     if file is None:
@@ -78,8 +81,6 @@ def verify(
             "every stored run, and `counterfoil export RUN -o FILE` writes one to a file."
         )
     else:
-        from counterfoil.evidence.checking import check_file
-
         try:
             report = check_file(Path("/dev/stdin") if file == Path("-") else file, trusted)
         except Error:
@@ -98,7 +99,9 @@ def verify(
             raise
     weighed = verdicts.weigh(report, trusted)
     if as_json:
-        output.document(documents.report_document(report, weighed))
+        from counterfoil.views.documents import report_document
+
+        output.document(report_document(report, weighed))
     else:
         output.lines(verdict.render(report, weighed, output.columns()))
     for finding in (*report.findings, *report.warnings):

@@ -11,7 +11,8 @@ from counterfoil.evidence.bundle.reader import check_bundles
 from counterfoil.evidence.lines import LineFile, open_lines
 from counterfoil.evidence.report import Report
 from counterfoil.evidence.trust import Trust
-from counterfoil.model.errors import BadInput, NewerFormat
+from counterfoil.evidence.versions import refuse_later
+from counterfoil.model.errors import BadInput
 
 _FORMATS = (bundle.FORMAT, bundle.PERIOD_FORMAT, behalf.FORMAT)
 
@@ -32,13 +33,10 @@ def check_file(path: Path, trust: Trust) -> Report:
 
 
 def known_format(file: LineFile) -> str:
-    if file.format in (_FORMATS[:1] if file.is_page else _FORMATS):
-        return file.format
     for known in _FORMATS[:1] if file.is_page else _FORMATS:
-        if file.format.startswith(known.removesuffix("v1")):
-            raise NewerFormat(
-                f"{file.path} has the format {file.format}, and this Counterfoil reads {known}. Upgrade Counterfoil."
-            )
+        if file.format == known:
+            return known
+        refuse_later(file.path, file.format, known)
     raise BadInput(
         f"{file.path}, line {file.first.number}: this is not the header of a Counterfoil or behalf export. Such a file "
         "is made by `counterfoil export RUN -o FILE`, has one JSON object a line, and must not be reformatted."

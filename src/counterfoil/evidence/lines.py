@@ -24,7 +24,8 @@ else:
 # The largest payload, if every byte of it needs a six-byte JSON escape.
 LINE_BYTES_MAX = 6 * PAYLOAD_BYTES_MAX + 4096
 FIRST_LINE_BYTES_MAX = 16 * 2**20
-_BLOCK_BYTES = 2**20
+# A block is copied on its way to another process. A stretch is not, so it can be longer, and they are fewer.
+_BLOCK_BYTES, _STRETCH_BYTES = 2**20, 4 * 2**20
 ARCHIVE_ERRORS = (gzip.BadGzipFile, zstd.ZstdError, EOFError, zlib.error)
 _GZIP_MARK, _ZSTD_MARK = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
@@ -113,7 +114,7 @@ class LineFile:
             return
         start, size = self._stream.tell(), place.stat().st_size
         while start < size:
-            middle = self._stream.seek(min(start + _BLOCK_BYTES, size))
+            middle = self._stream.seek(min(start + _STRETCH_BYTES, size))
             end = middle + len(self._read(line_limit, numbered=False))
             yield Stretch(place, start, end - start)
             start = end

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import msgspec
 
-from counterfoil.evidence.authority.chains import Judged, Standing
+from counterfoil.evidence.authority.chains import Judged, weakest
 from counterfoil.evidence.authority.logins import Identity
 from counterfoil.evidence.log.notes import Cosignature, VerifierKey
 from counterfoil.model.record import Record
@@ -47,6 +47,20 @@ class Finding(Record, frozen=True):
     step: int | None = None
 
 
+class ChainSummary(Record, frozen=True):
+    standing: str
+    hops_checked: int
+    hops_unsigned: int
+    on_recorders_word: bool
+    identity: Identity | None
+
+    @classmethod
+    def of(cls, chain: Sequence[Judged]) -> "ChainSummary":
+        signed = sum(judged.hop.token is not None for judged in chain)
+        root = (chain[0].on_recorders_word, chain[0].identity) if chain else (False, None)
+        return cls(weakest(judged.standing for judged in chain).value, signed, len(chain) - signed, *root)
+
+
 class AuthorityTally(msgspec.Struct):
     """Receipts, by how their chain of delegation stands."""
 
@@ -54,6 +68,8 @@ class AuthorityTally(msgspec.Struct):
     asserted: int = 0
     broken: int = 0
     without_grant: int = 0
+    # The receipt or its grant is of a format that came after this release.
+    of_later_format: int = 0
     over_limit: int = 0
     tool_not_granted: int = 0
     on_recorders_word: int = 0
@@ -61,15 +77,13 @@ class AuthorityTally(msgspec.Struct):
     hops_unsigned: int = 0
     identities: set[Identity] = set()
 
-    def add(self, chain: Sequence[Judged], standing: Standing) -> None:
-        setattr(self, standing, getattr(self, standing) + 1)
-        signed = sum([judged.hop.token is not None for judged in chain])
-        self.hops_checked += signed
-        self.hops_unsigned += len(chain) - signed
-        if chain:
-            self.on_recorders_word += chain[0].on_recorders_word
-            if chain[0].identity is not None:
-                self.identities.add(chain[0].identity)
+    def add(self, chain: ChainSummary) -> None:
+        setattr(self, chain.standing, getattr(self, chain.standing) + 1)
+        self.hops_checked += chain.hops_checked
+        self.hops_unsigned += chain.hops_unsigned
+        self.on_recorders_word += chain.on_recorders_word
+        if chain.identity is not None:
+            self.identities.add(chain.identity)
 
     def merge(self, other: "AuthorityTally") -> None:
         for name in self.__struct_fields__:
@@ -122,6 +136,8 @@ class Report(msgspec.Struct):
     # The last link of a behalf file's chain.
     chain_head: str | None = None
     log: VerifierKey | None = None
+    # The report of a diff holds two runs, which may be of two homes.
+    earlier_logs: list[VerifierKey] = []
     # The cosignatures of a checkpoint that covers all that was checked.
     cosignatures: list[Cosignature] = []
     period: tuple[int, int] | None = None

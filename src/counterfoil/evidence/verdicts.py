@@ -24,10 +24,11 @@ def apply_trust(report: Report, trust: Trust) -> None:
         report.add(
             Finding(Fault.SIGNER, None, NO_INDEX, f"it is signed by the key {key_id}, which is not trusted")
         )
-    if trust.logs and report.log is not None and report.log not in trust.logs:
-        report.add(
-            Finding(Fault.SIGNER, None, NO_INDEX, f"it is in the log {report.log.name}, which is not trusted")
-        )
+    for log in dict.fromkeys((*report.earlier_logs, report.log)) if trust.logs else ():
+        if log is not None and log not in trust.logs:
+            report.add(
+                Finding(Fault.SIGNER, None, NO_INDEX, f"it is in the log {log.name}, which is not trusted")
+            )
 
 
 def weigh(report: Report, trust: Trust) -> list[Verdict]:
@@ -89,6 +90,7 @@ def _authority(report: Report, trust: Trust) -> Verdict:
         (tally.asserted, "receipt", "asserted"),
         (tally.broken, "receipt", "broken"),
         (tally.without_grant, "receipt", "under no grant"),
+        (tally.of_later_format, "receipt", "not judged"),
     )
     people = sorted(f"{person.name} ({person.issuer})" for person in tally.identities)
     unpinned = {
@@ -104,6 +106,7 @@ def _authority(report: Report, trust: Trust) -> Verdict:
     caveats += ["The login at the root is the recorder's word: its evidence is not here."] * bool(
         tally.on_recorders_word
     )
+    caveats += ["A receipt or a grant has a later format. Upgrade Counterfoil."] * bool(tally.of_later_format)
     caveats += [
         f"The key of {issuer} came with the record; pin it with --trust-issuer."
         for issuer in sorted(unpinned)

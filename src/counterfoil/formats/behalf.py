@@ -8,7 +8,6 @@ from counterfoil.evidence.authority.in_receipts import Members, captured_at_s, m
 from counterfoil.evidence.behalf import format as behalf
 from counterfoil.evidence.behalf.verifier import read_header
 from counterfoil.evidence.lines import LineFile
-from counterfoil.evidence.receipts import pae
 from counterfoil.jsonio import as_object, as_text
 from counterfoil.model.content import Content, Draft
 from counterfoil.model.entries import Noted, RunStarted, StepOpened, StepSettled
@@ -48,7 +47,7 @@ def read_run(file: LineFile, identifier: Identifier, chain_head: str | None) -> 
             yield Draft(Noted(NoteCode.IMPORT_ENDED), contents={"head": Content(line.text, signed=True)})
             return
         yield from _step(index, members, line.text, identifier)
-        chain = behalf.chain_next(chain, hashlib.sha256(pae(parsed.payload_type, parsed.span)).digest())
+        chain = behalf.chain_next(chain, hashlib.sha256(parsed.message).digest())
     if chain_head is not None:
         raise BadInput(f"{file.path} changed while it was being read. Try again.")
 

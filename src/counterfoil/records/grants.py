@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from counterfoil import files
+from counterfoil import files, jsonio
 from counterfoil.ambient import SYSTEM
 from counterfoil.evidence.authority import issuing, logins
 from counterfoil.evidence.authority.issuing import Grant, Terms
@@ -35,7 +35,9 @@ def save_login(home: Home, login: Login) -> None:
 def saved_login(home: Home) -> Login | None:
     if not home.login_file.exists():
         return None
-    if (login := logins.read_login(files.read_text(home.login_file).encode())) is None:
+    text = files.read_text(home.login_file)
+    logins.refuse_later_login(home.login_file, jsonio.loads_object(text))
+    if (login := logins.read_login(text.encode())) is None:
         raise _unusable_login(home, "it is damaged")
     return login
 

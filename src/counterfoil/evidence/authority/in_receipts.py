@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,12 +14,15 @@ from counterfoil.evidence.authority import chains, scopes
 from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.logins import Login
 from counterfoil.evidence.authority.tokens import HOPS_MAX, holder_of, token_ref
-from counterfoil.evidence.report import AuthorityTally
+from counterfoil.evidence.report import AuthorityTally, ChainSummary
+from counterfoil.evidence.versions import is_later
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 
+RECEIPT_SCHEMA = "behalf.sh/receipt/v1"
 Members = Mapping[str, msgspec.Raw]
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 _NULL = msgspec.Raw(b"null")
 # Receipts of these kinds record something done with a tool, which a grant can allow.
 _TOOL_KINDS = ("tool_call", "resource_read")
@@ -29,21 +32,24 @@ _TOOLS_REMEMBERED = 1024
 
 class _Standing(NamedTuple):
     chain: list[Judged]
-    standing: Standing
+    summary: ChainSummary
     faults: list[str]
 
 
 def members_of(receipt: bytes) -> Members:
     """A receipt's top-level members, undecoded. Raises ValueError for bad JSON or a repeated key."""
     try:
-        members = _decode_members(receipt)
-        # In compact JSON the members make up the whole text, so a repeat shows as a shortfall.
-        if len("".join(members)) + sum(map(len, members.values())) + 4 * len(members) + 1 == len(receipt):
+        if is_spelling_of(members := _decode_members(receipt), receipt):
             return members
     except (msgspec.DecodeError, RecursionError):
         pass
     whole = as_object(jsonio.loads_signed(receipt))
     return {name: msgspec.Raw(_encoded(value)) for name, value in whole.items()}
+
+
+def is_spelling_of(decoded: object, text: bytes) -> bool:
+    """Whether decoding lost nothing, such as a repeated key. Raises ValueError if a raw part is not UTF-8."""
+    return _encode(decoded) == text and (text.isascii() or bool(text.decode()))
 
 
 def _encoded(value: object) -> bytes:
@@ -55,12 +61,24 @@ def _encoded(value: object) -> bytes:
 
 
 def member(members: Members, name: str) -> object:
-    return jsonio.loads(bytes(members.get(name, _NULL)))
+    """None if it is absent or cannot be decoded."""
+    raw = members.get(name, _NULL)
+    try:
+        return _decode(raw)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return _decoded_slowly(bytes(raw))
+
+
+def _decoded_slowly(raw: bytes) -> object:
+    try:
+        return jsonio.loads(raw)
+    except ValueError:
+        return None
 
 
 def captured_at_s(members: Members) -> int | None:
+    stated = as_text(member(members, "captured_at")).upper()
     try:
-        stated = as_text(member(members, "captured_at")).upper()
         # RFC 3339 allows a leap second, and Python does not.
         moment = datetime.fromisoformat(stated.replace(":59:60", ":59:59"))
     except ValueError:
@@ -75,7 +93,10 @@ class _Chain:
         self.timeless = timeless
         self.earliest_expiry = min((judged.expires for judged in timeless), default=2**53)
         self.before_expiry = self.standing_at(0)
-        self.disagreements = functools.lru_cache(_TOOLS_REMEMBERED)(self._disagreements)
+        self.has_later_scope = any(scopes.later_type(judged.grants) for judged in timeless)
+        self._holder = holder_of(timeless[-1].hop.claims) if timeless else None
+        self._last_said: object = None
+        self._last_disagreements: list[str] = []
         self.rule_for = functools.lru_cache(_TOOLS_REMEMBERED)(self._rule_for)
 
     def standing_at(self, time_s: int) -> _Standing:
@@ -86,27 +107,32 @@ class _Chain:
             for depth, (always, now) in enumerate(zip(self.timeless, chain, strict=True))
             if always.standing == Standing.BROKEN or (now.standing == Standing.BROKEN != now.hop.recorded)
         ]
-        return _Standing(chain, chains.weakest(judged.standing for judged in chain), faults)
+        return _Standing(chain, ChainSummary.of(chain), faults)
 
-    def _disagreements(self, actor: bytes, attribution: bytes) -> list[str]:
+    def disagreements(self, members: Members) -> list[str]:
         """The ways in which the rest of a receipt says otherwise than its chain."""
-        holder = holder_of(self.timeless[-1].hop.claims)
-        named = as_object(jsonio.loads(actor)).get("jkt")
-        found = (
-            ["its actor is not the holder of the last hop"]
-            if holder and named not in (None, holder.id)
-            else []
-        )
-        boasts = as_object(jsonio.loads(attribution)).get("verification") == Standing.VERIFIED
+        if (said := (members.get("actor"), members.get("attribution"))) != self._last_said:
+            self._last_said, self._last_disagreements = said, list(self._disagreements(members))
+        return self._last_disagreements
+
+    def _disagreements(self, members: Members) -> Iterator[str]:
+        named = as_object(member(members, "actor")).get("jkt")
+        if self._holder and named not in (None, self._holder.id):
+            yield "its actor is not the holder of the last hop"
+        boasts = as_object(member(members, "attribution")).get("verification") == Standing.VERIFIED
         if boasts and any(judged.hop.recorded not in (None, Standing.VERIFIED) for judged in self.timeless):
-            found.append("it calls itself verified, and one of its hops is not")
-        return found
+            yield "it calls itself verified, and one of its hops is not"
 
     def _rule_for(self, tool: str) -> tuple[bool, bool]:
         """Whether every hop allows the tool, and whether any limits its arguments."""
         grants = [judged.grants for judged in self.timeless]
         allowed = all(scopes.allows_tool(each, tool) for each in grants)
         return allowed, any(scopes.limits_arguments(each, tool) for each in grants)
+
+
+def _passes_a_limit(chain: list[Judged], tool: str, operation: JsonObject) -> bool:
+    outcome = as_object(operation.get("outcome"))
+    return any(any(scopes.limits_passed(judged.grants, tool, outcome, complete=False)) for judged in chain)
 
 
 class ReceiptJudge:
@@ -127,25 +153,25 @@ class ReceiptJudge:
 
     def count(self, members: Members, tally: AuthorityTally) -> list[str]:
         """Add the receipt to `tally`, and return what is wrong with its chain."""
-        embedded = self._chain(members)
+        embedded, schema = self._chain(members), member(members, "schema_version")
+        if embedded.has_later_scope or (schema != RECEIPT_SCHEMA and is_later(schema, RECEIPT_SCHEMA)):
+            tally.of_later_format += 1
+            return embedded.before_expiry.faults if embedded.has_later_scope else []
         if not embedded.timeless:
             tally.without_grant += 1
             return []
-        chain, standing, faults = self._standing(embedded, members)
-        tally.add(chain, standing)
+        chain, summary, faults = self._standing(embedded, members)
+        tally.add(summary)
         if member(members, "kind") in _TOOL_KINDS:
             operation = as_object(member(members, "operation"))
-            allowed, limited = embedded.rule_for(tool := as_text(operation.get("name")))
-            outcome = as_object(operation.get("outcome"))
-            tally.tool_not_granted += not allowed
-            if limited:
-                over = (
-                    scopes.limits_passed(judged.grants, tool, outcome, complete=False) for judged in chain
-                )
-                tally.over_limit += any(any(ways) for ways in over)
-        return faults + embedded.disagreements(
-            bytes(members.get("actor", _NULL)), bytes(members.get("attribution", _NULL))
-        )
+            # With no name that can be read, nothing shows that the tool was granted.
+            if not isinstance(tool := operation.get("name"), str):
+                tally.tool_not_granted += 1
+            else:
+                is_allowed, is_limited = embedded.rule_for(tool)
+                tally.tool_not_granted += not is_allowed
+                tally.over_limit += is_limited and _passes_a_limit(chain, tool, operation)
+        return faults + embedded.disagreements(members)
 
     def _standing(self, embedded: _Chain, members: Members) -> _Standing:
         # With no time that can be read, nothing shows that the grant still held.

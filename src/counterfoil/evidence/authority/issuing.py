@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from counterfoil import files
+from counterfoil import files, jsonio
 from counterfoil.ambient import Ambient
 from counterfoil.evidence.authority import chains, logins, scopes
 from counterfoil.evidence.authority.chains import Judged, Standing
@@ -22,9 +22,10 @@ from counterfoil.evidence.authority.tokens import (
     whole_claim,
 )
 from counterfoil.evidence.keys import PublicKey, SigningKey, from_base64url, to_base64url
+from counterfoil.evidence.versions import refuse_later
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.entries import AuthorityPresented
-from counterfoil.model.errors import BadInput, NewerFormat
+from counterfoil.model.errors import BadInput
 from counterfoil.model.money import usd_text
 from counterfoil.model.record import Record
 
@@ -159,6 +160,7 @@ def require_unbroken(grant: Grant, now_s: int) -> list[Judged]:
     for depth, judged in enumerate(chain):
         if judged.standing == Standing.BROKEN:
             raise BadInput(f"The grant cannot be used: at hop {depth}, {judged.reason}. Ask for a new one.")
+        refuse_later(f"Hop {depth} of the grant", scopes.later_type(judged.grants), OUR_TYPE)
     return chain
 
 
@@ -190,10 +192,11 @@ def _possession_message(key_id: str, run_id: str, last_token: str) -> bytes:
 
 def read_grant(path: Path) -> Grant:
     text = files.read_text(path)
+    stated = jsonio.loads_object(text) or {}
+    refuse_later(path, stated.get("format"), FORMAT)
+    logins.refuse_later_login(f"The login in {path}", stated.get("login"))
     with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
         grant = msgspec.json.decode(text, type=Grant)
-        if grant.format != FORMAT and grant.format.startswith(FORMAT.removesuffix("1")):
-            raise NewerFormat(f"{path} has the format {grant.format}. Upgrade Counterfoil.")
         if grant.format == FORMAT and 0 < len(grant.tokens) <= HOPS_MAX and grant.key:
             return grant
     raise BadInput(

@@ -6,6 +6,7 @@ import msgspec
 
 from counterfoil import jsonio
 from counterfoil.evidence.keys import to_base64url
+from counterfoil.evidence.versions import refuse_later
 from counterfoil.jsonio import JsonObject, as_object, as_text
 from counterfoil.model.record import Record
 
@@ -39,6 +40,11 @@ def read_login(data: bytes) -> Login | None:
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return login if login.format == FORMAT else None
+
+
+def refuse_later_login(holder: object, login: object) -> None:
+    """For one that is about to be used. To a verifier, a later one is only evidence that is not at hand."""
+    refuse_later(holder, as_object(login).get("format"), FORMAT)
 
 
 def signed_claims(login: Login) -> JsonObject:

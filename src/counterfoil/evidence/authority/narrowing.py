@@ -19,7 +19,7 @@ class Change(IntEnum):
 
 
 def compare(parent: list[JsonObject], child: list[JsonObject]) -> Change:
-    if not parent or not child:
+    if not parent or not child or scopes.later_type(parent + child):
         return Change.UNKNOWN
     parent_maps, child_maps = (
         [grant for grant in side if grant.get("type") == TOOLS_TYPE] for side in (parent, child)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from counterfoil.evidence.authority import constraints
 from counterfoil.evidence.authority.constraints import as_number
+from counterfoil.evidence.versions import is_later
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 from counterfoil.model.money import USD_MAX, to_nanos
 
@@ -33,6 +34,11 @@ class Ceiling(NamedTuple):
 def covers(pattern: str, name: str) -> bool:
     """A pattern is a name, or a prefix followed by `*`."""
     return name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern
+
+
+def later_type(grants: list[JsonObject]) -> str | None:
+    """A later version of our type, if one of them has it. Its limits cannot be read, so it allows nothing."""
+    return next((grant["type"] for grant in grants if is_later(grant.get("type"), OUR_TYPE)), None)
 
 
 def actions_of(grant: JsonObject) -> list[str]:
@@ -67,6 +73,8 @@ def argument_limits_of(grant: JsonObject) -> Iterator[ArgumentLimit]:
 
 def spend_of(grants: list[JsonObject]) -> int | None:
     """The cap on model spend, in nanodollars. One that cannot be read allows nothing."""
+    if later_type(grants):
+        return 0
     caps = [
         as_number(grant["spend_usd"])
         for grant in grants
@@ -105,7 +113,9 @@ def excesses(grants: list[JsonObject], tool: str, values: JsonObject, *, complet
     With `complete`, `values` are all of its arguments, and a limited one that is absent is an excess:
     the tool's default for it is unknown.
     """
-    if not allows_tool(grants, tool):
+    if later_type(grants):
+        yield "its grant has a later format, which needs a newer Counterfoil"
+    elif not allows_tool(grants, tool):
         yield f"{tool} is not among the tools granted"
     yield from limits_passed(grants, tool, values, complete=complete)
 

@@ -2,17 +2,20 @@
 
 import hashlib
 import io
+import itertools
+from collections.abc import Iterator
 
 import msgspec
 
-from counterfoil.evidence.authority.in_receipts import ReceiptJudge
+from counterfoil.evidence.authority.in_receipts import ReceiptJudge, member
+from counterfoil.evidence.behalf import repeats
 from counterfoil.evidence.behalf.format import Head, Header, Leaf, parse_line
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.lines import Stretch
-from counterfoil.evidence.receipts import pae
 from counterfoil.evidence.report import FINDINGS_MAX, AuthorityTally
 
-_IN_DOUBT = (b'"orphan_intent"', b'"loss_marker"')
+_BATCH_LEAVES = 256
+_IN_DOUBT = ("orphan_intent", "loss_marker")
 
 
 class Checked(msgspec.Struct):
@@ -22,7 +25,7 @@ class Checked(msgspec.Struct):
     unreadable: tuple[int, str] | None = None
     indexes: list[int] = []
     hashes: list[bytes] = []
-    receipt_ids: list[bytes] = []
+    marks: list[bytes] = []
     head: Head | None = None
     first_bad: tuple[int, str] | None = None
     delegation: list[tuple[int, str]] = []
@@ -37,44 +40,45 @@ class BlockChecker:
         self._judge = ReceiptJudge(header.tokens, header.logins)
 
     def check(self, block: bytes | Stretch) -> Checked:
-        """Each step takes the whole block before the next, which keeps its code in the processor's cache."""
         checked = Checked()
         leaves = _parse(block.read() if isinstance(block, Stretch) else block, checked)
-        messages = [pae(leaf.payload_type, leaf.span) for leaf in leaves]
-        checked.hashes = [hashlib.sha256(message).digest() for message in messages]
-        checked.indexes = [leaf.position for leaf in leaves]
-        checked.signers = {leaf.key_id for leaf in leaves}
-        for leaf, message, leaf_hash in zip(leaves, messages, checked.hashes, strict=True):
-            if fault := self._content_fault(leaf, message, leaf_hash):
-                checked.first_bad = leaf.position, fault
-                break
-        for leaf in leaves:
-            self._judge_receipt(leaf, checked)
+        while batch := list(itertools.islice(leaves, _BATCH_LEAVES)):
+            self._check_batch(batch, checked)
         return checked
 
+    def _check_batch(self, leaves: list[Leaf], checked: Checked) -> None:
+        """Each step takes the whole batch before the next, which keeps its code in the processor's cache."""
+        for leaf in leaves:
+            self._judge_receipt(leaf, checked)
+        hashes = [hashlib.sha256(leaf.message).digest() for leaf in leaves]
+        checked.hashes += hashes
+        checked.indexes += [leaf.position for leaf in leaves]
+        checked.signers |= {leaf.key_id for leaf in leaves}
+        for leaf, leaf_hash in zip(leaves, hashes, strict=True):
+            if checked.first_bad is None and (fault := self._content_fault(leaf, leaf_hash)):
+                checked.first_bad = leaf.position, fault
+
     def _judge_receipt(self, leaf: Leaf, checked: Checked) -> None:
-        members = leaf.members
-        faults = (
-            ["the receipt has a key twice"]
-            if members is None
-            else self._judge.count(members, checked.authority)
-        )
+        if (members := leaf.members) is None:
+            faults = ["the receipt has a key twice"]
+        else:
+            faults = self._judge.count(members, checked.authority)
+            checked.in_doubt += member(members, "kind") in _IN_DOUBT
+            if isinstance(receipt_id := member(members, "receipt_id"), str):
+                checked.marks.append(repeats.mark(receipt_id, leaf.position))
         if faults and len(checked.delegation) < FINDINGS_MAX:
             checked.delegation += [(leaf.position, fault) for fault in faults]
-        checked.receipt_ids.append(bytes((members or {}).get("receipt_id", b"")))
-        checked.in_doubt += bytes((members or {}).get("kind", b"")) in _IN_DOUBT
 
-    def _content_fault(self, leaf: Leaf, message: bytes, leaf_hash: bytes) -> str | None:
+    def _content_fault(self, leaf: Leaf, leaf_hash: bytes) -> str | None:
         if leaf.stated_hash.lower() != leaf_hash.hex():
             return "the receipt does not have its recorded hash"
         if (key := self._keys.get(leaf.key_id)) is None:
             return "the receipt's key is not in the header"
-        return None if key.signed(message, leaf.signature) else "the receipt's signature is wrong"
+        return None if key.signed(leaf.message, leaf.signature) else "the receipt's signature is wrong"
 
 
-def _parse(block: bytes, checked: Checked) -> list[Leaf]:
+def _parse(block: bytes, checked: Checked) -> Iterator[Leaf]:
     """The leaves up to the first line that cannot be read. The head, or that line, is noted in `checked`."""
-    leaves = []
     for line in io.BytesIO(block):
         try:
             if line.isspace():
@@ -89,6 +93,5 @@ def _parse(block: bytes, checked: Checked) -> list[Leaf]:
         if isinstance(parsed, Head):
             checked.head = parsed
         else:
-            leaves.append(parsed)
+            yield parsed
         checked.lines += 1
-    return leaves

@@ -1,23 +1,22 @@
 """The three kinds of line in an export, and the hashes between them."""
 
 import base64
-import binascii
 import contextlib
 import hashlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from counterfoil import jsonio
 from counterfoil.evidence.authority import logins
-from counterfoil.evidence.authority.in_receipts import Members, members_of
+from counterfoil.evidence.authority.in_receipts import Members, is_spelling_of, members_of
 from counterfoil.evidence.authority.logins import Login
 from counterfoil.evidence.authority.tokens import token_ref
 from counterfoil.evidence.keys import PublicKey
-from counterfoil.evidence.receipts import PAYLOAD_TYPE
+from counterfoil.evidence.receipts import pae
 from counterfoil.jsonio import as_object
 
 FORMAT = "behalf.sh/export/v1"
@@ -25,15 +24,6 @@ HEAD_TYPE = "application/vnd.behalf.chain-head+json"
 # behalf ignores members that it does not know, so the evidence of a login can travel in the header.
 LOGINS_MEMBER = "counterfoil_logins"
 
-_LEAF_START = re.compile(
-    rb'\{"kind":"leaf","index":(0|[1-9][0-9]{0,17}),"payloadType":"%s","payload":'
-    % re.escape(PAYLOAD_TYPE.encode())
-)
-_LEAF_END = re.compile(
-    rb',"sig":\{"keyid":"([\w-]{43})","sig":"([A-Za-z0-9+/]{85}[AQgw]==)"\},'
-    rb'"leaf_hash":"([0-9a-f]{64})"\}'
-)
-_LEAF_END_BYTES = 239
 _SPACE = re.compile(r"[ \t\r\n]*")
 _KINDS = {str: "a string", int: "an unsigned integer", list: "a list"}
 _SKIP = json.JSONDecoder(parse_constant=jsonio.refuse_constant, parse_int=str, parse_float=str)
@@ -48,8 +38,8 @@ class Header(NamedTuple):
 
 class Leaf(msgspec.Struct, gc=False):
     position: int
-    payload_type: str
-    span: bytes
+    # What is hashed and signed: the receipt's bytes, after their type and length.
+    message: bytes
     key_id: str
     signature: bytes
     stated_hash: str
@@ -63,6 +53,24 @@ class Head(NamedTuple):
     span: bytes
     key_id: str
     signature: bytes
+
+
+class _Signature(msgspec.Struct, gc=False):
+    keyid: str
+    sig: bytes
+
+
+class _UsualLeaf(
+    msgspec.Struct, gc=False, tag_field="kind", tag="leaf", rename={"payload_type": "payloadType"}
+):
+    index: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+    payload_type: str
+    payload: dict[str, msgspec.Raw]
+    sig: _Signature
+    leaf_hash: str
+
+
+_decode_usual, _encode = msgspec.json.Decoder(_UsualLeaf).decode, msgspec.json.Encoder().encode
 
 
 def chain_start(origin: str) -> bytes:
@@ -100,17 +108,15 @@ def parse_header(line: bytes) -> Header:
 
 
 def parse_line(line: bytes) -> Leaf | Head:
-    # Nearly every line has the writer's own spelling, in which the receipt lies between two fixed patterns.
-    if (start := _LEAF_START.match(line)) and (end := _LEAF_END.fullmatch(line, len(line) - _LEAF_END_BYTES)):
-        span = line[start.end() : end.start()]
-        key_id, signature, stated_hash = end.groups()
-        try:
-            if span[:1] == b"{" and span[-1:] == b"}":
-                signed = key_id.decode(), binascii.a2b_base64(signature), stated_hash.decode()
-                return Leaf(int(start[1]), PAYLOAD_TYPE, span, *signed, members_of(span))
-        except ValueError:
-            pass
-    return _parse_any_spelling(_Object(line.decode()))
+    # Nearly every line is spelt as it would be written, and so repeats no member.
+    try:
+        usual = _decode_usual(line)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        usual = None
+    if usual is None or not is_spelling_of(usual, line):
+        return _parse_any_spelling(_Object(line.decode()))
+    message, signed = pae(usual.payload_type, _encode(usual.payload)), usual.sig
+    return Leaf(usual.index, message, signed.keyid, signed.sig, usual.leaf_hash, usual.payload)
 
 
 def _parse_any_spelling(line: "_Object") -> Leaf | Head:
@@ -129,8 +135,7 @@ def _parse_any_spelling(line: "_Object") -> Leaf | Head:
         members = members_of(span)
     return Leaf(
         line.get("index", int),
-        line.get("payloadType", str),
-        span,
+        pae(line.get("payloadType", str), span),
         key_id,
         signature,
         line.get("leaf_hash", str),

@@ -2,12 +2,11 @@
 
 import itertools
 import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 
 from counterfoil.evidence.behalf.blocks import BlockChecker, Checked
 from counterfoil.evidence.behalf.format import HEAD_TYPE, Head, Header, chain_next, chain_start, parse_header
+from counterfoil.evidence.behalf.repeats import Repeats
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.lines import LineFile, Stretch
 from counterfoil.evidence.receipts import pae
@@ -15,10 +14,8 @@ from counterfoil.evidence.report import FINDINGS_MAX, NO_INDEX, Fault, Finding, 
 from counterfoil.model.errors import BadInput
 
 RECEIPT_BYTES_MAX = 16 * 2**20
-# A file of fewer blocks is done before other processes would have started.
-_BLOCKS_FOR_ONE_CORE = 4
-
-_worker: BlockChecker
+# A file of no more blocks is done before other processes would have started.
+_BLOCKS_FOR_ONE_CORE = 2
 
 
 def read_header(file: LineFile) -> Header:
@@ -44,6 +41,10 @@ def check_export(file: LineFile) -> Report:
         tally.add(checked)
     for fault, index, detail in itertools.islice(tally.findings(), FINDINGS_MAX):
         tally.report.add(Finding(fault, None, index, detail))
+    for index in tally.repeats.first(FINDINGS_MAX):
+        tally.report.warnings.append(
+            Finding(Fault.DUPLICATE, None, index, "an earlier receipt has the same id")
+        )
     return tally.report
 
 
@@ -51,6 +52,7 @@ class _Tally:
     def __init__(self, header: Header) -> None:
         self.report = Report(Source.BEHALF, runs=1)
         self.head: Head | None = None
+        self.repeats = Repeats()
         self._header = header
         self._chain = chain_start(header.origin)
         self._first_bad: tuple[int, str] | None = None
@@ -59,22 +61,15 @@ class _Tally:
         self._rising = True
         self._first_misplaced: int | None = None
         self._delegation: list[tuple[int, str]] = []
-        self._receipt_ids: set[bytes] = set()
 
     def add(self, checked: Checked) -> None:
         report = self.report
-        for index, leaf_hash, receipt_id in zip(
-            checked.indexes, checked.hashes, checked.receipt_ids, strict=True
-        ):
+        for index, leaf_hash in zip(checked.indexes, checked.hashes, strict=True):
             if index != report.receipts or index != self._last_index + 1:
                 self._note_misplaced(index)
-            if receipt_id and receipt_id in self._receipt_ids and len(report.warnings) < FINDINGS_MAX:
-                report.warnings.append(
-                    Finding(Fault.DUPLICATE, None, index, "an earlier receipt has the same id")
-                )
-            self._receipt_ids.add(receipt_id)
             self._chain, self._last_index = chain_next(self._chain, leaf_hash), index
             report.receipts += 1
+        self.repeats.add(checked.marks)
         self.head, self._first_bad = checked.head, self._first_bad or checked.first_bad
         self._delegation += checked.delegation[: FINDINGS_MAX - len(self._delegation)]
         report.signers |= checked.signers
@@ -124,27 +119,13 @@ def _check_blocks(header: Header, blocks: Iterator[bytes | Stretch]) -> Iterator
     if len(first) <= _BLOCKS_FOR_ONE_CORE or cores == 1:
         yield from map(BlockChecker(header).check, itertools.chain(first, blocks))
         return
-    with ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(header,)) as pool:
-        # Only a few blocks are out at once, which is what keeps memory flat.
-        pending: deque[Future[Checked]] = deque()
-        for block in itertools.chain(first, blocks):
-            pending.append(pool.submit(_check_in_worker, block))
-            if len(pending) > 3 * cores:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    from counterfoil.evidence.behalf.pool import check_apart
+
+    yield from check_apart(header, itertools.chain(first, blocks), cores)
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _start_worker(header: Header) -> None:
-    global _worker
-    _worker = BlockChecker(header)
-
-
-def _check_in_worker(block: bytes | Stretch) -> Checked:
-    return _worker.check(block)
 
 
 def _unreadable(file: LineFile, line: int, cause: str) -> BadInput:

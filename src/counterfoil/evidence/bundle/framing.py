@@ -33,7 +33,7 @@ class Frame:
         self.note: Note | None = None
         self.cosignatures: list[Cosignature] = []
         self._subject, self._report, self._witnesses = subject, report, set(witnesses)
-        self._findings_before = len(report.findings)
+        self._damage_before = self._damage()
         self._digest = LinesDigest()
         self._torn = False
         self._has_checkpoint = False
@@ -105,12 +105,17 @@ class Frame:
             cause = "ends in the middle of a line" if self._torn else "has no signed head"
             self.find(Fault.TRUNCATION, f"the file {cause}, as when a copy is cut short")
 
+    @property
+    def is_damaged(self) -> bool:
+        """Whether anything was found since this frame began. A grant that does not hold is no damage."""
+        return self._damage() > self._damage_before
+
+    def _damage(self) -> int:
+        return sum(count for fault, count in self._report.counts.items() if fault != Fault.DELEGATION)
+
     def check_lines(self) -> None:
-        # 9. Any other finding but a grant's already explains why the lines differ.
-        explained = any(
-            found.fault != Fault.DELEGATION for found in self._report.findings[self._findings_before :]
-        )
-        if self.head is not None and not explained and self.head.lines != self._digest.hex():
+        # 9. Any other damage already explains why the lines differ.
+        if self.head is not None and not self.is_damaged and self.head.lines != self._digest.hex():
             self.find(Fault.HEAD, "the lines are not those that were signed, as when a tool reformats JSON")
 
 

@@ -9,6 +9,7 @@ from counterfoil import jsonio
 from counterfoil.evidence.authority import logins
 from counterfoil.evidence.authority.logins import Login
 from counterfoil.evidence.bundle.format import (
+    FORMAT,
     CheckpointLine,
     EntryLine,
     HeaderLine,
@@ -54,6 +55,7 @@ def check_bundles(file: LineFile, witnesses: Iterable[VerifierKey]) -> Report:
     """The HTML report of a diff holds two. A witness vouches for it from the time by which it had seen both."""
     report = _check_into(Report(Source.BUNDLE), file, witnesses, None).report
     while file.next_record():
+        report.earlier_logs += [report.log] if report.log else []
         earlier = {each.witness: each for each in report.cosignatures}
         _check_into(report, file, witnesses, None)
         report.cosignatures = [
@@ -84,6 +86,8 @@ class BundleReader:
     ) -> None:
         """Raises one of UNDECODABLE for a damaged header."""
         self.header = msgspec.json.decode(first.text, type=HeaderLine)
+        if self.header.format != FORMAT:
+            raise ValueError(f"its format is not {FORMAT}")
         self.frame = Frame(self.header.run, first, self.header.keys, report, witnesses)
         self._report, self._sinks = report, sinks
         self._sound: dict[str, bool] = {}
@@ -142,7 +146,9 @@ class BundleReader:
         self._checker.finish(
             head.count if head else None, head.head if head else None, content_withheld=withheld
         )
-        if self._anchor_fault is not None and not self._report.findings:
+        if not self._checker.count and not self.frame.is_damaged:
+            self.frame.find(Fault.TRUNCATION, "the file holds no entry")
+        if self._anchor_fault is not None and not self.frame.is_damaged:
             self.frame.find(*self._anchor_fault)
         self.frame.check_lines()
         return self._checker.run
@@ -150,7 +156,7 @@ class BundleReader:
     @property
     def is_in_log(self) -> bool:
         """A witness vouches for the run only if the log had its last entry."""
-        return self._anchored == self._checker.count - 1
+        return 0 <= self._anchored == self._checker.count - 1
 
     def is_sound(self, digest: str) -> bool | None:
         return self._sound.get(digest)

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 
 EMPTY_ROOT = hashlib.sha256().digest()
+# Where its leaves start and end.
+_Subtree = tuple[int, int]
 
 
 def leaf_hash(entry: bytes) -> bytes:
@@ -34,21 +36,14 @@ class Tree:
         return self._hash(0, size) if size else EMPTY_ROOT
 
     def prove_inclusion(self, index: int, size: int) -> list[bytes]:
-        proof, start, end = [], 0, size
-        while end - start > 1:
-            middle = start + _split(end - start)
-            proof.append(self._hash(middle, end) if index < middle else self._hash(start, middle))
-            start, end = (start, middle) if index < middle else (middle, end)
-        return proof[::-1]
+        return [self._hash(*sibling) for sibling in _path_to_leaf(index, size)]
 
     def prove_consistency(self, old_size: int, size: int) -> list[bytes]:
-        proof, start, end = [], 0, size
-        while old_size and end != old_size:
-            middle = start + _split(end - start)
-            proof.append(self._hash(middle, end) if old_size <= middle else self._hash(start, middle))
-            start, end = (start, middle) if old_size <= middle else (middle, end)
+        if not old_size:
+            return []
+        start, siblings = _path_to_edge(old_size, size)
         # The checker has the old root, so the last subtree is needed only where it is not that.
-        return ([self._hash(start, end)] if start else []) + proof[::-1]
+        return [self._hash(*part) for part in ([(start, old_size)] if start else []) + siblings]
 
     def _hash(self, start: int, end: int) -> bytes:
         count = end - start
@@ -59,36 +54,43 @@ class Tree:
 
 
 def check_inclusion(entry: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
-    if not 0 <= index < size:
-        return False
-    on_right, start, end = [], 0, size
-    while end - start > 1:
-        middle = start + _split(end - start)
-        on_right.append(index < middle)
-        start, end = (start, middle) if index < middle else (middle, end)
-    if not _is_well_formed(proof, len(on_right)):
+    if not 0 <= index < size or not _is_well_formed(proof, len(siblings := _path_to_leaf(index, size))):
         return False
     running = leaf_hash(entry)
-    for sibling, right in zip(proof, reversed(on_right), strict=True):
-        running = _node(running, sibling) if right else _node(sibling, running)
+    for node, (start, _) in zip(proof, siblings, strict=True):
+        running = _node(running, node) if start > index else _node(node, running)
     return running == root
 
 
 def check_consistency(old_size: int, old_root: bytes, size: int, root: bytes, proof: Sequence[bytes]) -> bool:
     if not 0 < old_size <= size:
         return old_size == 0 and not proof and (size > 0 or root == EMPTY_ROOT)
-    on_right, start, end = [], 0, size
-    while end != old_size:
-        middle = start + _split(end - start)
-        on_right.append(old_size <= middle)
-        start, end = (start, middle) if old_size <= middle else (middle, end)
-    path = list(proof) if start else [old_root, *proof]
-    if not _is_well_formed(path, len(on_right) + 1):
+    first, siblings = _path_to_edge(old_size, size)
+    path = list(proof) if first else [old_root, *proof]
+    if not _is_well_formed(path, len(siblings) + 1):
         return False
     old = new = path[0]
-    for sibling, right in zip(path[1:], reversed(on_right), strict=True):
-        old, new = (old, _node(new, sibling)) if right else (_node(sibling, old), _node(sibling, new))
+    for node, (start, _) in zip(path[1:], siblings, strict=True):
+        old, new = (old, _node(new, node)) if start >= old_size else (_node(node, old), _node(node, new))
     return (old, new) == (old_root, root)
+
+
+def _path_to_leaf(index: int, size: int) -> list[_Subtree]:
+    """The subtrees beside the way from the root to a leaf, the lowest first."""
+    siblings, start, end = [], 0, size
+    while end - start > 1:
+        middle = start + _split(end - start)
+        siblings.append((middle, end) if index < middle else (start, middle))
+        start, end = (start, middle) if index < middle else (middle, end)
+    return siblings[::-1]
+
+
+def _path_to_edge(old_size: int, size: int) -> tuple[int, list[_Subtree]]:
+    """The start of the largest subtree that ends at `old_size`, and the subtrees beside the way to it."""
+    start, siblings = old_size - 1, _path_to_leaf(old_size - 1, size)
+    while siblings and siblings[0][1] == start:
+        start = siblings.pop(0)[0]
+    return start, siblings
 
 
 def _is_well_formed(proof: Sequence[bytes], length: int) -> bool:
