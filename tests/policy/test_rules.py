@@ -273,3 +273,8 @@ def test_the_default_protection_stops_changes_and_not_mentions(project, command,
     source = rules.protection(project.parent / "home", [], str(project))
     evaluator = Evaluator(Policy(format=FORMAT, folder=str(project), sources=(source,)))
     assert evaluator.judge(ToolCall("Bash", {"command": command}, str(project))).ruling.verdict == verdict
+
+
+def test_no_name_of_a_rule_lets_a_later_command_lift_its_question(policy):
+    asks = f'@id("no rule against it") @ask {FORBID}{{ context.program == "curl" }};'
+    assert policy(ANYTHING + asks)("curl x; ls").verdict == "ask"

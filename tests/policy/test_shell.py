@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from tree_sitter import Parser
 
-from counterfoil.shell import grammar
+from counterfoil.shell import grammar, syntax
 from counterfoil.shell.commands import read_script
 from tests.policy.commands import CAUGHT, HARMLESS, OUT_OF_REACH, UNREADABLE
 from tests.support.requirements import PROJECT, require
@@ -205,3 +205,19 @@ def test_the_grammar_never_sees_a_wide_character_where_one_can_crash_it(monkeypa
     word = f"{opening}\U00031860名}}"
     (command,) = read_script(f"echo '{word}' {word}").commands
     assert (seen, [each.text for each in command.arguments]) == ([True], [word, word])
+
+
+def test_a_line_of_plain_words_is_read_without_the_grammar_as_it_is_with_it(monkeypatch):
+    def reading(line):
+        script = read_script(line)
+        return script.unreadable, [(each.program, each.typed) for each in script.commands]
+
+    words = "curl a x=1 -rf ./b 2 if then fi do done time export env && || | ; ; |".split()  # noqa: SIM905
+    chance = random.Random(0)
+    lines = {
+        chance.choice(["", " ", " "]).join(chance.choices(words, k=chance.randint(3, 7))) for _ in range(2000)
+    }
+    plain = {line: reading(line) for line in lines if len(syntax._plain_commands(line) or ()) > 1}
+    monkeypatch.setattr(syntax, "_plain_commands", lambda script: None)
+    assert len(plain) > 100
+    assert plain == {line: reading(line) for line in plain}

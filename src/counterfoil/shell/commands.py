@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from counterfoil.shell import launchers
 from counterfoil.shell.grammar import Unreadable
-from counterfoil.shell.syntax import Simple, simple_commands
+from counterfoil.shell.syntax import RESERVED, Simple, simple_commands
 from counterfoil.shell.words import Word
 
 COMMANDS_MAX = 2000
@@ -17,26 +17,6 @@ _UNPARSED_MAX = 16
 READING_PROGRAMS = (
     *("cat", "head", "tail", "grep", "ls", "wc", "stat"),
     *("diff", "cmp", "du", "cd", "echo", "test"),
-)
-# As a program's name, one of these shows that the grammar has missed a construct.
-_RESERVED = (
-    "{",
-    "}",
-    "!",
-    "if",
-    "then",
-    "else",
-    "elif",
-    "fi",
-    "do",
-    "done",
-    "while",
-    "until",
-    "for",
-    "case",
-    "esac",
-    "select",
-    "function",
 )
 
 
@@ -116,6 +96,6 @@ class _Reader:
 def _program(word: Word) -> str:
     if word.splits or word.is_glob or not (word.known or "/" in word.certain_end):
         raise Unreadable("names a program that is known only when it runs")
-    if word.text in _RESERVED:
+    if word.text in RESERVED:
         raise Unreadable("cannot be parsed")
     return word.text.rpartition("/")[2]

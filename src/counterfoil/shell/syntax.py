@@ -11,14 +11,19 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from counterfoil.shell.grammar import Unreadable, tree_of
-from counterfoil.shell.words import Word, source, word_of
+from counterfoil.shell.grammar import PIPES_MAX, Unreadable, tree_of
+from counterfoil.shell.words import Word, is_plain, source, word_of
 
 SCRIPT_BYTES_MAX = 2**20
 NESTING_MAX = 200
 
-# With nothing in it that the shell treats specially, a command needs no grammar.
-_PLAIN_WORDS = re.compile(rb"[\w./-]+( [\w./:=@%+ -]*)?")
+# With nothing in them that the shell treats specially, commands and the signs that join them need no grammar.
+_PLAIN_COMMAND = re.compile(r" *[\w./-]+( [\w./:=@%+ -]*)?", re.ASCII)
+_JOINING = re.compile(r"&&|\|\|?|;")
+# Each opens or closes a compound command. As a program's name, one shows that the grammar has missed that.
+RESERVED = frozenset(
+    "{ } ! if then else elif fi do done while until for case esac select function".split()  # noqa: SIM905
+)
 _BLANKS = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _CONTINUATIONS = re.compile(rb"(?:\\\n)*")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
@@ -60,8 +65,8 @@ def simple_commands(script: str) -> list[Simple]:
     data = _LINE_OPENING_ESCAPE.sub(rb"\n \\", script.encode(errors="replace"))
     if len(data) > SCRIPT_BYTES_MAX:
         raise Unreadable(f"is longer than {SCRIPT_BYTES_MAX >> 20} MiB")
-    if _PLAIN_WORDS.fullmatch(data):
-        return [Simple(tuple(map(Word, script.split())))]
+    if plain := _plain_commands(script):
+        return plain
     data = _HEREDOC_BEFORE_REDIRECT.sub(rb"\2 \1", data.replace(b" - <<", b" '-' <<"))
     root = tree_of(data)
     reading = _Reading(data)
@@ -69,6 +74,16 @@ def simple_commands(script: str) -> list[Simple]:
     reading.require_blank(root.end_byte, len(data))
     reading.visit(root, (), 0, in_expansion=False)
     return reading.found
+
+
+def _plain_commands(script: str) -> list[Simple] | None:
+    # What is left of a line that has too many stays in the last, which is then not plain.
+    found = []
+    for command in _JOINING.split(script, maxsplit=PIPES_MAX):
+        if not _PLAIN_COMMAND.fullmatch(command) or (words := command.split())[0] in RESERVED:
+            return None
+        found.append(Simple(tuple(map(Word, words))))
+    return found
 
 
 class _Reading:
@@ -82,6 +97,8 @@ class _Reading:
         kind, children = node.type, node.children
         if depth > NESTING_MAX:
             raise Unreadable("is nested too deeply")
+        if not redirects and is_plain(node):
+            return
         if kind == "heredoc_body" and _is_quoted_heredoc(node):
             return
         self._check(node, kind, children, in_expansion)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -13,6 +13,8 @@ _ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|u[0-9a-fA-F]{1,4}|.)
 _ANSI_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _LITERAL_NODES = ("word", "number", "variable_name", "test_operator", "extglob_pattern", "regex")
 _JOINED_NODES = ("concatenation", "command_name", "variable_assignment", "translated_string")
+_PLAIN_NODES = ("word", "number", "command_name")
+_PLAIN = re.compile(rb"[\w./:=@%+-]+")
 _HOME = ("$HOME", "${HOME}")
 
 
@@ -40,8 +42,15 @@ def source(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def word_of(nodes: Iterable[Node], *, home_is_fixed: bool) -> Word:
+def is_plain(node: Node) -> bool:
+    """Whether it is a word that means just what it spells, as most do."""
+    return node.type in _PLAIN_NODES and _PLAIN.fullmatch(node.text or b"") is not None
+
+
+def word_of(nodes: Sequence[Node], *, home_is_fixed: bool) -> Word:
     """The one word that these adjoining nodes make."""
+    if len(nodes) == 1 and is_plain(nodes[0]):
+        return Word(text := source(nodes[0]), certain_end=text)
     pieces = [piece for node in nodes for piece in _pieces(node, quoted=False)]
     pieces = [piece for piece in pieces if piece.text or not piece.known] or [_Piece("")]
     if home_is_fixed and not pieces[0].known and pieces[0].text in _HOME:

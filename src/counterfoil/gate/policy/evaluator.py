@@ -2,11 +2,13 @@
 
 import functools
 import json
+import operator
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cedarpy
+import msgspec
 
 from counterfoil import jsonio
 from counterfoil.gate.policy import cedar
@@ -18,7 +20,7 @@ from counterfoil.model.policy import Policy, Source, Verdict
 
 # Each part is sent to Cedar with the whole call.
 _CONTEXT_BYTES_MAX = 256 * 2**20
-_STRICTNESS = (Verdict.ALLOW, Verdict.ASK, Verdict.DENY)
+_PRECEDENCE = operator.attrgetter("asks", "line")
 
 
 class Judgement(NamedTuple):
@@ -37,6 +39,7 @@ class _Answer(NamedTuple):
 
 
 _NO_RULES = _Answer(Verdict.ALLOW, "no rule against it")
+_TOO_LARGE = _Answer(Verdict.DENY, "too large", "It has too many commands and paths to judge. Split it up.")
 
 
 class Evaluator:
@@ -62,33 +65,34 @@ class Evaluator:
 
     def _strictest(self, call: ToolCall, facts: Facts) -> _Answer:
         strictest = _NO_RULES
-        for answer in (
-            each for source, parsed in self._sources for each in _answers(source, parsed, call, facts)
-        ):
-            if (
-                _STRICTNESS.index(answer.verdict) > _STRICTNESS.index(strictest.verdict)
-                or strictest.rule == _NO_RULES.rule
-            ):
-                strictest = answer
-            if strictest.verdict == Verdict.DENY:
-                break
+        for source, parsed in self._sources:
+            for answer in _answers(source, parsed, call, facts):
+                if answer.verdict == Verdict.DENY:
+                    return answer
+                # Of the answers that allow it, one with a rule of its own says the most.
+                if strictest.verdict == Verdict.ALLOW and (
+                    answer.verdict == Verdict.ASK or strictest.rule == _NO_RULES.rule
+                ):
+                    strictest = answer
         return strictest
 
 
 def _answers(source: Source, parsed: Parsed, call: ToolCall, facts: Facts) -> Iterator[_Answer]:
     wanted, unreadable = parsed.attributes, False
     shared = facts.of_call(wanted)
-    varying = [name for name in wanted if name not in OF_CALL or name == "risk"]
+    varying = [name for name in wanted if name not in OF_CALL]
+    risks = facts.risks if "risk" in wanted else ()
     parts: dict[bytes, JsonObject] = {}
-    each_part = (part | {"risk": risk} for part in facts.parts(wanted, source.folder) for risk in facts.risks)
-    for count, part in enumerate(each_part):
-        unreadable |= bool(part.get("unreadable"))
+    for count, part in enumerate(facts.parts(wanted, source.folder), 1):
+        if count * len(facts.risks) > PARTS_MAX:
+            yield _TOO_LARGE
+            return
+        unreadable = unreadable or part.get("unreadable", False)
         seen = {name: part.get(name, ATTRIBUTES[name]) for name in varying}
-        parts[jsonio.dumps(seen)] = seen
-        if count >= PARTS_MAX:
-            break
-    if count >= PARTS_MAX or (len(parts) > 1 and len(parts) * len(jsonio.dumps(shared)) > _CONTEXT_BYTES_MAX):
-        yield _Answer(Verdict.DENY, "too large", "It has too many commands and paths to judge. Split it up.")
+        for each in [seen | {"risk": risk} for risk in risks] if risks else (seen,):
+            parts[jsonio.dumps(each)] = each
+    if len(parts) > 1 and len(parts) * len(jsonio.dumps(shared)) > _CONTEXT_BYTES_MAX:
+        yield _TOO_LARGE
         return
     scope = {
         "principal": {"type": "Agent", "id": _encodable(call.subagent or "main")},
@@ -115,7 +119,8 @@ def _answers(source: Source, parsed: Parsed, call: ToolCall, facts: Facts) -> It
 
 def _answer(source: Source, parsed: Parsed, result: cedarpy.AuthzResult) -> _Answer:
     # Cedar skips a rule that fails, which would let through what a forbid was written to stop.
-    if (errors := result.diagnostics.errors) or result.decision == cedarpy.Decision.NoDecision:
+    diagnostics, decision = result.diagnostics, result.decision
+    if (errors := diagnostics.errors) or decision == cedarpy.Decision.NoDecision:
         error = errors[0] if errors else "no decision"
         failed = re.match(r"error while evaluating policy `(\w+)`: ", error)
         rule = parsed.rules[failed[1]].name if failed else source.name
@@ -124,17 +129,19 @@ def _answer(source: Source, parsed: Parsed, result: cedarpy.AuthzResult) -> _Ans
             rule,
             f"That rule could not be applied to it ({error[failed.end() if failed else 0 :][:200]}).",
         )
-    rules = sorted(
-        (parsed.rules[each] for each in result.diagnostics.reasons), key=lambda rule: (rule.asks, rule.line)
-    )
-    if not rules:
+    if not (reasons := diagnostics.reasons):
         return _Answer(Verdict.DENY, f"{source.name}: no rule allows it")
-    verdict = Verdict.ALLOW if result.allowed else Verdict.ASK if rules[0].asks else Verdict.DENY
-    return _Answer(verdict, rules[0].name, rules[0].reason or "")
+    first = min(map(parsed.rules.__getitem__, reasons), key=_PRECEDENCE)
+    if decision == cedarpy.Decision.Allow:
+        return _Answer(Verdict.ALLOW, first.name, first.reason or "")
+    return _Answer(Verdict.ASK if first.asks else Verdict.DENY, first.name, first.reason or "")
 
 
 def _context_text(context: JsonObject) -> str:
-    return _encodable(json.dumps(context, ensure_ascii=False))
+    try:
+        return msgspec.json.encode(context).decode()
+    except UnicodeEncodeError:
+        return _encodable(json.dumps(context, ensure_ascii=False))
 
 
 def _encodable(text: str) -> str:

@@ -51,6 +51,8 @@ _TELLING_ARGUMENTS = ("url", "uri", "query", "subagent_type", "skill")
 _FOLDERS_MAX = 8
 _NESTING_MAX = 32
 _DECIMAL_MAX = 9 * 10**14
+_HOOKED_NAME = re.compile(r"mcp__(.+?)__(.+)")
+_JOINED_OPTIONS = re.compile(r"-[A-Za-z]{2,8}")
 _CEDAR_ESCAPES = ("__entity", "__extn", "__expr")
 
 
@@ -70,7 +72,7 @@ class ToolCall(NamedTuple):
     @property
     def names(self) -> tuple[str, str]:
         """Its server's name, and its own."""
-        hooked = re.fullmatch(r"mcp__(.+?)__(.+)", self.name)
+        hooked = _HOOKED_NAME.fullmatch(self.name)
         return (hooked[1], hooked[2]) if hooked else (self.server, self.name)
 
     @property
@@ -125,7 +127,9 @@ class Facts:
         for command in self.script.commands:
             touched = list(self._touched_by(command, project)) if wants_paths else []
             touched, named = [*(touched or [{}]), *named], []
-            yield from (spelt | path for spelt in _spellings(command, self._call) for path in touched)
+            for spelt in _spellings(command, self._call, wanted):
+                for path in touched:
+                    yield spelt | path
         if self.script.unreadable or not self.script.commands:
             yield from ({"unreadable": self.script.unreadable is not None} | path for path in [{}, *named])
 
@@ -212,28 +216,34 @@ def _risks(call: ToolCall, runs_commands: bool, rules: Sequence[RiskRule]) -> li
         if call.read_only or call.name in READERS + BOOKKEEPING
         else "medium"
     )
+    if not rules:
+        return [risk]
     matching = [rule for rule in rules if call.is_called(rule.tool)]
     risk = max((rule.risk for rule in matching if not rule.only_raises), key=RISKS.index, default=risk)
     return list(dict.fromkeys((risk, max([risk, *(rule.risk for rule in matching)], key=RISKS.index))))
 
 
-def _spellings(command: Command, call: ToolCall) -> Iterator[JsonObject]:
+def _spellings(command: Command, call: ToolCall, wanted: Collection[str]) -> Iterator[JsonObject]:
     """The command as it was named, as the file that this name leads to, and less its leading options."""
-    programs, typed = [command.program], command.typed
+    programs, texts = [command.program], [word.text for word in command.arguments]
     if command.program and "/" in (given := command.simple.words[0].text):
         programs.append(call.disk.spellings(given, call.folder)[1].rpartition("/")[2])
-    texts = [word.text for word in command.arguments]
-    letters = [f"-{letter}" for text in texts if re.fullmatch(r"-[A-Za-z]{2,8}", text) for letter in text[1:]]
+    typed = command.typed if "typed" in wanted or "plain" in wanted else ""
+    words = texts + _single_options(texts) if "words" in wanted else []
     for program in dict.fromkeys(programs):
-        bare = [word.text for word in launchers.without_options(program, command.arguments)]
-        for arguments in [texts] if bare == texts else [texts, bare]:
+        bare = launchers.without_options(program, command.arguments)
+        for arguments in [texts] if len(bare) == len(texts) else [texts, [word.text for word in bare]]:
             yield {
                 "program": program,
                 "command": " ".join((program, *arguments)).rstrip(),
                 "typed": typed,
-                "words": texts + letters,
+                "words": words,
                 "plain": typed.partition(" ")[0] == program,
             }
+
+
+def _single_options(texts: list[str]) -> list[str]:
+    return [f"-{letter}" for text in texts if _JOINED_OPTIONS.fullmatch(text) for letter in text[1:]]
 
 
 def _path_parts(call: ToolCall, path: str, folder: str, access: str, project: str) -> Iterator[JsonObject]:
