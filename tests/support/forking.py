@@ -22,6 +22,9 @@ import time
 _LOADED = (
     "counterfoil.cli.main",
     "counterfoil.capture.retrying",
+    "counterfoil.capture.resuming",
+    "counterfoil.capture.gateway.gateway",
+    "counterfoil.records.witnessing",
     "counterfoil.prices.table",
     "counterfoil.records.recorded_files",
     "counterfoil.records.importing",
