@@ -9,7 +9,8 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from counterfoil.evidence.lines import zstd
+from counterfoil.evidence import packed
+from counterfoil.evidence.packed import zstd
 from counterfoil.formats.logs import log_file
 from counterfoil.model.entries import Noted
 from counterfoil.records.writing import open_for_writing
@@ -127,9 +128,18 @@ def test_behalf_and_prp_files_may_be_packed_with_zstd(shell, desk):
 )
 def test_past_a_limit_a_log_is_refused(desk, monkeypatch, data, said):
     monkeypatch.setattr(log_file, "RECORD_BYTES_MAX", 2**17)
+    monkeypatch.setattr(packed, "SPARE_BYTES", 2**17)
     desk.save("a.jsonl", []).write_bytes(data)
     outcome = desk.take()
     assert said in outcome.skipped[0].reason and outcome.imported == []
+
+
+@pytest.mark.parametrize("pack", [bytes, zstd.compress])
+def test_a_log_is_refused_by_its_whole_size(desk, monkeypatch, pack):
+    monkeypatch.setattr(log_file, "UNPACKED_BYTES_MAX", len(TEXT.encode()) - 1)
+    desk.save("a.jsonl", []).write_bytes(pack(TEXT.encode()))
+    outcome = desk.take()
+    assert "holds more than" in outcome.skipped[0].reason and outcome.imported == []
 
 
 def test_with_no_path_it_offers_the_usual_folders(shell):

@@ -1,10 +1,7 @@
 """Reads a file of lines as it may arrive: gzip or zstd, with a byte order mark, CRLF or blank lines."""
 
 import codecs
-import gzip
 import io
-import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,22 +9,16 @@ from typing import NamedTuple
 
 from counterfoil import jsonio
 from counterfoil.evidence.bundle import page
+from counterfoil.evidence.packed import ARCHIVE_ERRORS, Unpacked, unpacked
 from counterfoil.files import UTF16_MARKS
 from counterfoil.model.content import PAYLOAD_BYTES_MAX
 from counterfoil.model.errors import BadInput, LimitExceeded
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 # The largest payload, if every byte of it needs a six-byte JSON escape.
 LINE_BYTES_MAX = 6 * PAYLOAD_BYTES_MAX + 4096
 FIRST_LINE_BYTES_MAX = 16 * 2**20
 # A block is copied on its way to another process. A stretch is not, so it can be longer, and they are fewer.
 _BLOCK_BYTES, _STRETCH_BYTES = 2**20, 4 * 2**20
-ARCHIVE_ERRORS = (gzip.BadGzipFile, zstd.ZstdError, EOFError, zlib.error)
-_GZIP_MARK, _ZSTD_MARK = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 class NumberedLine(NamedTuple):
@@ -104,11 +95,7 @@ class LineFile:
     def blocks(self, line_limit: int) -> Iterator[bytes | Stretch]:
         """The rest of the file as it is, in blocks of whole lines."""
         place = self.path.resolve()
-        if (
-            isinstance(self._stream, gzip.GzipFile | zstd.ZstdFile)
-            or not place.is_file()
-            or place.is_relative_to("/dev")
-        ):
+        if isinstance(self._stream, Unpacked) or not place.is_file() or place.is_relative_to("/dev"):
             while block := self._read_block():
                 yield block + self._read(line_limit, numbered=False)
             return
@@ -139,14 +126,9 @@ def open_lines(path: Path) -> Iterator[LineFile]:
     with clear_errors(path):
         file = path.open("rb")
     with file:
-        yield LineFile(path, unpacked(path, file))
-
-
-def unpacked(path: Path, file: io.BufferedReader) -> io.BufferedIOBase:
-    with clear_errors(path):
-        if (start := file.peek(4)).startswith(_ZSTD_MARK):
-            return zstd.ZstdFile(file)
-        return gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_MARK) else file
+        with clear_errors(path):
+            stream = unpacked(path, file)
+        yield LineFile(path, stream)
 
 
 @contextmanager

@@ -5,21 +5,20 @@ import contextlib
 import functools
 import io
 import json
+import os
 import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from counterfoil import jsonio
-from counterfoil.evidence.lines import ARCHIVE_ERRORS, unpacked
+from counterfoil.evidence.packed import ARCHIVE_ERRORS, unpacked
 from counterfoil.files import UTF16_MARKS
 from counterfoil.model.errors import BadInput, LimitExceeded
 
 # One line, or one file that is a single JSON value.
 RECORD_BYTES_MAX = 128 * 2**20
 UNPACKED_BYTES_MAX = 64 * 2**30
-# Real logs pack to a tenth or a hundredth. It applies only past the size of one record.
-UNPACKED_RATIO_MAX = 500
 HEAD_BYTES = 2**16
 _SAMPLED_RECORDS = 32
 _SPACE, _UNINDENTED_BRACE = re.compile(r"\s*"), re.compile(r"\n[{}]")
@@ -80,14 +79,12 @@ class LogFile:
     def records(self) -> Generator[tuple[int, Any]]:
         """Each JSON value with the number of the line that it starts on."""
         with self.opened() as stream:
-            number, any_read, total, allowed = 0, False, 0, self.unpacked_max()
+            number, any_read, total = 0, False, 0
             while line := stream.readline(RECORD_BYTES_MAX + 1):
                 number, total = number + 1, total + len(line)
-                if len(line) > RECORD_BYTES_MAX or total > allowed:
+                if len(line) > RECORD_BYTES_MAX or total > UNPACKED_BYTES_MAX:
                     self._within_limit(line, f"line {number}")
-                    raise LimitExceeded(
-                        f"{self.label} unpacks to more than {allowed >> 20:,} MiB. Unpack it, or split it."
-                    )
+                    self.require_size(total)
                 try:
                     value = jsonio.loads(line)
                 except ValueError as cause:
@@ -116,11 +113,8 @@ class LogFile:
     def opened(self) -> Iterator[io.BufferedReader]:
         try:
             with io.BufferedReader(io.FileIO(self.path), HEAD_BYTES) as file:
-                stream = cast(io.BufferedReader, file)
-                # Read here, so that a failure names the file by its label.
-                stream.peek(4)
-                if (unpacking := unpacked(self.path, stream)) is not stream:
-                    stream = io.BufferedReader(cast(io.RawIOBase, unpacking), HEAD_BYTES)
+                self.require_size(os.fstat(file.fileno()).st_size)
+                stream = unpacked(self.label, cast(io.BufferedReader, file))
                 if (start := stream.peek(4)).startswith(UTF16_MARKS):
                     stream = io.BufferedReader(_FromUtf16(stream), HEAD_BYTES)
                 elif start.startswith(codecs.BOM_UTF8):
@@ -171,8 +165,9 @@ class LogFile:
             )
         return data
 
-    def unpacked_max(self) -> int:
-        return min(UNPACKED_BYTES_MAX, RECORD_BYTES_MAX + UNPACKED_RATIO_MAX * self.path.stat().st_size)
+    def require_size(self, size: int) -> None:
+        if size > UNPACKED_BYTES_MAX:
+            raise LimitExceeded(f"{self.label} holds more than {UNPACKED_BYTES_MAX >> 30} GiB. Split it.")
 
 
 class _FromUtf16(io.RawIOBase):

@@ -120,7 +120,7 @@ def _records(log: LogFile) -> Generator[_Record]:
         for line, value in log.records():
             yield _Record(f"{log.label}, line {line}", value)
         return
-    framed, place, allowed = _is_framed(log), 0, log.unpacked_max()
+    framed, place = _is_framed(log), 0
     with log.opened() as stream:
         openings = iter(lambda: stream.read(_LENGTH_BYTES) if framed else _field_opening(stream), b"")
         for number, opening in enumerate(openings, 1):
@@ -131,10 +131,7 @@ def _records(log: LogFile) -> Generator[_Record]:
                 raise LimitExceeded(
                     f"{where}: a request is damaged, or longer than {RECORD_BYTES_MAX >> 20} MiB. Split it."
                 )
-            if place > allowed:
-                raise LimitExceeded(
-                    f"{log.label} unpacks to more than {allowed >> 20:,} MiB. Unpack it, or split it."
-                )
+            log.require_size(place)
             if len(data := stream.read(length)) < length:
                 if framed and number > 1:
                     # The collector is still writing it.

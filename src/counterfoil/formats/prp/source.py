@@ -14,7 +14,8 @@ import msgspec
 
 from counterfoil import jsonio
 from counterfoil.evidence.bundle import page
-from counterfoil.evidence.lines import clear_errors, unpacked
+from counterfoil.evidence.lines import clear_errors
+from counterfoil.evidence.packed import unpacked
 from counterfoil.files import UTF16_MARKS
 from counterfoil.formats.prp.findings import INVALID_JSON, Finding
 from counterfoil.model.errors import BadInput, LimitExceeded
@@ -156,8 +157,10 @@ def open_source(path: Path) -> Iterator[Source]:
     with clear_errors(path):
         file = open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb")  # noqa: SIM115
     with file:
+        with clear_errors(path):
+            stream = unpacked(path, file)
         try:
-            yield Source(path, unpacked(path, file))
+            yield Source(path, stream)
         except RecursionError:
             raise LimitExceeded(
                 f"{path} holds JSON that is nested too deeply. Check that it is the right file."
