@@ -15,6 +15,7 @@ from counterfoil.model.errors import BadInput, Error
 
 TIMEOUT_S = 20
 ANSWER_BYTES_MAX = 2**20
+_CHUNK_BYTES = 2**16
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _AUTHORITY = re.compile(r"(?:[^][\\]*@)?(?:\[[0-9A-Fa-f:.]+(?:%[\w.-]+)?\]|[\w.-]+)(?::[0-9]*)?")
 
@@ -82,6 +83,7 @@ def request(
     *,
     timeout_s: float = TIMEOUT_S,
 ) -> Answer:
+    deadline = time.monotonic() + timeout_s
     tls = urllib.request.HTTPSHandler(context=tls_context())
     direct = [urllib.request.ProxyHandler({})] if urlsplit(url).hostname in _LOOPBACK else []
     opener = urllib.request.build_opener(tls, _NoRedirects(), *direct)
@@ -91,8 +93,17 @@ def request(
         except urllib.error.HTTPError as refusal:
             response = refusal
         with response:
-            body = response.read(ANSWER_BYTES_MAX)
-            return Answer(response.status or 0, body, response.headers.get("retry-after", ""))
+            body = bytearray()
+            # The socket's timeout is for each read, so an answer that trickles in would never meet it.
+            while chunk := response.read1(_CHUNK_BYTES):
+                body += chunk
+                if len(body) > ANSWER_BYTES_MAX:
+                    raise Unreachable(
+                        f"{url} answered with more than {ANSWER_BYTES_MAX >> 20} MiB. Check the address."
+                    )
+                if time.monotonic() > deadline:
+                    raise TimeoutError("timed out")
+            return Answer(response.status or 0, bytes(body), response.headers.get("retry-after", ""))
     except (OSError, ValueError, http.client.HTTPException) as cause:
         raise Unreachable(
             f"Cannot reach {url}: {getattr(cause, 'reason', cause)}. Check the address."

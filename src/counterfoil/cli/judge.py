@@ -26,7 +26,7 @@ def _judge_options(command: Callable[..., int]) -> Callable[..., int]:
             type=values.milliseconds,
             default="5m",
             metavar="TIME",
-            help="How long the endpoint may stay silent.",
+            help="How long the endpoint may take to answer.",
         ),
         click.option(
             "--max-characters",
