@@ -12,6 +12,7 @@ from counterfoil.model.errors import Error
 from counterfoil.model.pricing import Usage
 from counterfoil.records import accounts
 from counterfoil.records.remote import wire
+from counterfoil.server.gating.asker import NESTING_MAX
 from tests.support.errors import refused
 from tests.support.remote import effect, end, result, starting, tool
 
@@ -138,6 +139,16 @@ def test_what_a_runs_token_begins_has_that_runs_rules_and_account(team, tmp_path
     end(supervisor, lease)
     with refused("forbidden", "which has ended"):
         agent.attempts.resume(child.run, proper, Wanted())
+
+
+def test_a_runs_token_begins_no_run_deeper_than_it_reaches(team):
+    lease = team.machine().attempts.start(starting())
+    agent = team.agent_of(lease)
+    for _ in range(NESTING_MAX):
+        lease = agent.attempts.start(starting(parent=lease.run))
+    with refused("forbidden", "32 deep"):
+        agent.attempts.start(starting(parent=lease.run))
+    assert end(agent, lease).is_finished
 
 
 def test_a_request_that_no_capture_path_would_make_is_refused_whole(team, live):

@@ -55,10 +55,10 @@ class Asker:
         # Set by each check that shows that it may read the run's entries.
         self.may_follow = False
 
-    def reaches(self, run_id: str) -> bool:
+    def reaches(self, run_id: str, levels: int = NESTING_MAX) -> bool:
         """Raises RunNotFound for what is no run of the caller's project."""
         parent = _parent_of(self.visit.home, run_id)
-        for _ in range(NESTING_MAX):
+        for _ in range(levels):
             if self.within in (None, run_id, parent):
                 return True
             try:

@@ -16,7 +16,7 @@ from counterfoil.records.local_registrar import LocalRegistrar
 from counterfoil.records.remote import wire
 from counterfoil.records.remote.wire import Begun, Held, Renewed
 from counterfoil.server.gating import inheritance
-from counterfoil.server.gating.asker import Asker, forbidden, registrar_of
+from counterfoil.server.gating.asker import NESTING_MAX, Asker, forbidden, registrar_of
 from counterfoil.server.gating.serving import require_counts, require_origin, require_words, route
 
 # A submission starts a process, and a server ends many runs a second.
@@ -136,6 +136,9 @@ def _of_new_run(asker: Asker, request: StartRun, *, has_attempt: bool = True) ->
                 f"This token is that of run {asker.within[:8]}, and begins runs only within it. "
                 "Leave COUNTERFOIL_RUN as it was set."
             )
+        if not asker.reaches(started.parent_run, NESTING_MAX - 1):
+            # Its holder could neither use the new run nor end it.
+            raise forbidden(f"Runs may be {NESTING_MAX} deep within one. Begin this one further out.")
         inheritance.require_live(asker, asker.within, request)
         if has_attempt:
             inheritance.require_inherited(asker.registrar.terms_of(asker.within), request, None)
