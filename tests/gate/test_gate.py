@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from counterfoil.capture.terms import Terms, own_policy
 from counterfoil.gate import budget
+from counterfoil.gate.conditions import Wanted
 from counterfoil.gate.requests import (
     Admitted,
     CountFirst,
     Decision,
+    Lease,
     Metering,
     Outcome,
     Pending,
@@ -22,7 +24,15 @@ from counterfoil.gate.requests import (
     Wait,
 )
 from counterfoil.journal.sqlite import SqliteStore
-from counterfoil.model.entries import AttemptStarted, ModelIntent, RunLimits, RunStarted, StopReason
+from counterfoil.model.entries import (
+    AttemptStarted,
+    ModelIntent,
+    Noted,
+    PlanStated,
+    RunLimits,
+    RunStarted,
+    StopReason,
+)
 from counterfoil.model.errors import BadInput
 from counterfoil.model.pricing import CacheWrites, InputBound, Price, Rates, Usage
 from counterfoil.settings import Layers, Settings
@@ -163,6 +173,32 @@ def under_policy(bench, **given):
     policy = own_policy(Layers(Settings(), Settings(), Settings(**given)), Path("/project"))
     request = StartRun(RunStarted("agent"), AttemptStarted(hooks=True))
     return bench.attempts.start(Terms(policy, None, RunLimits()).applied_to(request))
+
+
+def test_a_lease_that_is_shown_too_early_is_still_held_to_its_policy(bench):
+    lease = under_policy(bench, deny=["Bash(ls *)"])
+    bench.attempts.end(lease, 1)
+    early = Lease(lease.run, 2)
+    assert bench.gate.admit(early, bench.tool()).code == "lease_lost"
+    bench.attempts.resume(lease.run, StartRun(RunStarted("agent"), AttemptStarted()), Wanted())
+    assert bench.gate.admit(early, bench.tool()).code == "policy_denied"
+
+
+@pytest.mark.parametrize("index", [-1, 1])
+def test_nothing_is_recorded_of_a_step_that_the_run_lacks(bench, index):
+    lease, gate = bench.start(), bench.gate
+    gate.admit(lease, bench.tool())
+    before = bench.load(lease).count
+    for request in (
+        lambda: gate.settle(lease.run, index, done()),
+        lambda: gate.refer(lease, index, bench.tool(), 1000),
+        lambda: gate.link(lease, "hook", index, 0),
+        lambda: gate.note(lease, "hook", Noted("hook_gap"), index),
+        lambda: gate.state(lease, "hook", PlanStated("todo"), {}, index),
+    ):
+        with pytest.raises(BadInput, match=f"has no step {index}"):
+            request()
+    assert bench.load(lease).count == before
 
 
 def test_an_approval_holds_only_in_the_folder_that_it_was_shown_with(bench, shell):

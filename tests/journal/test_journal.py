@@ -1,5 +1,6 @@
 import hashlib
 import json
+import sqlite3
 from contextlib import closing
 
 import msgspec
@@ -9,7 +10,7 @@ from counterfoil.gate.requests import Outcome
 from counterfoil.journal import reading
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.model.content import Content, text_content
-from counterfoil.model.errors import StoreFull
+from counterfoil.model.errors import StoreDamaged, StoreFull
 from tests.support.workbench import Workbench, done
 
 
@@ -25,6 +26,20 @@ def test_the_same_time_ids_and_key_give_the_same_bytes(tmp_path):
             return raw_entries(bench, bench.sample_run().run)
 
     assert record("one.db") == record("two.db")
+
+
+def test_a_writer_never_builds_on_entries_that_a_restore_has_taken_back(bench, tmp_path):
+    lease = bench.start()
+    with closing(sqlite3.connect(bench.store.path)) as live, closing(sqlite3.connect(":memory:")) as saved:
+        live.backup(saved)
+        bench.gate.admit(lease, bench.tool("Lost"))
+        saved.backup(live)
+    other = Workbench(bench.store, tmp_path, seed=1)
+    other.gate.admit(lease, other.tool("Kept"))
+    with pytest.raises(StoreDamaged, match="has changed"):
+        bench.gate.admit(lease, bench.tool())
+    bench.gate.admit(lease, bench.tool("Next"))
+    assert [step.opened.name for step in bench.load(lease).steps] == ["Kept", "Next"]
 
 
 def test_entries_hold_no_floats_and_none_of_the_agents_text(bench):

@@ -81,6 +81,22 @@ def test_a_shared_key_is_sent_once_while_its_holder_goes_on_writing(servers):
     assert sorted(key for sent in at_once(work, servers) for key in sent) == list("abcde")
 
 
+def test_a_repeated_request_gets_its_replay_while_the_source_run_grows(servers, monkeypatch):
+    def entries_after_another(transaction, run_id, start=0):
+        if run_id == source.run:
+            monkeypatch.undo()
+            first.gate.admit(source, first.tool())
+        return entries(transaction, run_id, start)
+
+    first, second, entries = servers[0], servers[1], Transaction.entries
+    call = CallAsk(target="refund", payload=b"{}", effect=True, key="a", shared=True)
+    source, lease, request = first.start(), second.start(), second.tool("refund", origin="api", call=call)
+    first.gate.settle(source.run, first.gate.admit(source, request).step, replace(done(), first_hand=True))
+    replayed = second.gate.admit(lease, request)
+    monkeypatch.setattr(Transaction, "entries", entries_after_another)
+    assert (second.gate.admit(lease, request), replayed.output) == (replayed, b"fine")
+
+
 def test_one_of_many_starts_a_named_run_and_one_takes_it_over(servers):
     request = starting(resume_key="ticket")
     (lease,) = filter(None, at_once(lambda bench: bench.attempts.start_under_key(request, None), servers))

@@ -182,10 +182,7 @@ class _Case:
         return sends + [self._here(step) for step in self._effects.by_key.get(key, ())]
 
     def _other_run(self, reader: Reader, run_id: str) -> tuple[Run, bytes]:
-        run, row = Run(id=run_id), reading.require_row(reader, run_id)
-        reading.follow(reader, run)
-        if run.count < row.count:
-            reading.catch_up(reader, run, row.count)
+        run, row = reading.unlocked_run(reader, run_id)
         if (attempt := run.open_attempt) is not None and not self._leases.is_held(run_id, attempt.number):
             # It may have ended in good order since.
             reading.follow(reader, run)

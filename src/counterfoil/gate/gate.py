@@ -5,6 +5,7 @@ recorded, so the action must not happen. A request that has no id of its own can
 """
 
 import functools
+from typing import TYPE_CHECKING
 
 from counterfoil.gate import authority, budget, effects, limits, repeats, sightings, terms
 from counterfoil.gate.budget import Objection, Reservation
@@ -29,12 +30,21 @@ from counterfoil.model import reducer
 from counterfoil.model.accounts import Meter, Standing
 from counterfoil.model.content import Contents
 from counterfoil.model.entries import EventReported, Noted, OutcomeStated, PlanStated, StepLinked, StopLifted
-from counterfoil.model.errors import Coded
+from counterfoil.model.errors import BadInput, Coded
 from counterfoil.model.state import Run
+from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import DeniedBy, Kind, StepCode, StepStatus, StopKind
+
+if TYPE_CHECKING:
+    from counterfoil.gate.policy.evaluator import Evaluator
 
 NOT_ITS_SENDER = "Only whoever sent a call may say how it ended."
 _ATTEMPTS_KEPT = 4096
+
+
+class _FencedOut(Exception):
+    def __init__(self, refusal: Refused) -> None:
+        self.refusal = refusal
 
 
 class Gate:
@@ -43,15 +53,17 @@ class Gate:
         self._steps = StepWriter(journal)
         self._tool_calls = ToolCallGate(journal, leases)
         self._referrals = Referrals(journal)
-        self._evaluator = functools.lru_cache(maxsize=_ATTEMPTS_KEPT)(
-            lambda lease: terms.load_evaluator(journal, lease.run)
-        )
+        # An attempt's policy never changes.
+        self._evaluator = functools.lru_cache(maxsize=_ATTEMPTS_KEPT)(self._load_evaluator)
 
     def admit(self, lease: Lease, request: StepRequest) -> Decision:
         """Decide, and make the intent or the refusal durable, before the action happens."""
         payloads = self._journal.pack(lease.run, request.contents)
         is_tool_call = request.kind == Kind.TOOL_CALL
-        evaluator = self._evaluator(lease) if is_tool_call else None
+        try:
+            evaluator = self._evaluator(lease) if is_tool_call else None
+        except _FencedOut as out:
+            return out.refusal
         with self._journal.append(lease.run) as commit:
             run = commit.run
             if refusal := fenced(run, lease):
@@ -68,11 +80,14 @@ class Gate:
         self, lease: Lease, index: int, request: StepRequest, timeout_ms: int
     ) -> Admitted | Pending | Refused:
         """The agent itself wants a person's word on an open call. Ask again as for `admit`."""
-        evaluator = self._evaluator(lease)
+        try:
+            evaluator = self._evaluator(lease)
+        except _FencedOut as out:
+            return out.refusal
         with self._journal.append(lease.run) as commit:
             return fenced(commit.run, lease) or self._referrals.judge(
                 commit,
-                commit.run.steps[index],
+                _step_at(commit.run, index),
                 request,
                 timeout_ms,
                 evaluator.policy.webhook if evaluator else None,
@@ -84,7 +99,7 @@ class Gate:
         """Record how a step ended. It needs no lease: a late outcome is better than a doubt."""
         payloads = self._journal.pack(run_id, outcome.contents)
         with self._journal.append(run_id) as commit:
-            step = commit.run.steps[index]
+            step = _step_at(commit.run, index)
             if last_held is not None and (step.attempt or 0) > last_held:
                 # After a restore, an old holder's index may be that of another call.
                 raise Coded(NOT_ITS_SENDER, "forbidden")
@@ -130,7 +145,7 @@ class Gate:
 
     def link(self, lease: Lease, origin: str, index: int, parent: int) -> None:
         with self._journal.append(lease.run) as commit:
-            if commit.run.steps[index].parent != parent:
+            if _step_at(commit.run, index).parent != parent:
                 commit.add(StepLinked(parent), origin, attempt=lease.attempt, step=index)
 
     def note(
@@ -142,23 +157,22 @@ class Gate:
         contents: Contents | None = None,
         once: str | None = None,
     ) -> None:
-        payloads = self._journal.pack(lease.run, contents or {})
         plain = Noted(noted.code, self._steps.plain_facts(noted.facts))
-        with self._journal.append(lease.run) as commit:
-            if not commit.is_repeat(once):
-                commit.add(plain, origin, attempt=lease.attempt, step=step, payloads=payloads)
+        self.state(lease, origin, plain, contents or {}, step, once)
 
     def state(
         self,
         lease: Lease,
         origin: str,
-        body: PlanStated | OutcomeStated | EventReported,
+        body: PlanStated | OutcomeStated | EventReported | Noted,
         contents: Contents,
         step: int | None = None,
         once: str | None = None,
     ) -> None:
         payloads = self._journal.pack(lease.run, contents)
         with self._journal.append(lease.run) as commit:
+            if step is not None:
+                _step_at(commit.run, step)
             if not commit.is_repeat(once):
                 commit.add(body, origin, attempt=lease.attempt, step=step, payloads=payloads)
 
@@ -179,6 +193,13 @@ class Gate:
         self.settle(
             lease.run, pending.step, Outcome(status=StepStatus.INTERRUPTED, code=StepCode.APPROVAL_PENDING)
         )
+
+    def _load_evaluator(self, lease: Lease) -> "Evaluator | None":
+        """Only the open attempt's policy is known, and no other answer may be kept for a lease."""
+        run = self._journal.current(lease.run)
+        if refusal := fenced(run, lease):
+            raise _FencedOut(refusal)
+        return terms.load_evaluator(self._journal, run)
 
     def _admit_model_call(
         self, commit: Appender, lease: Lease, request: StepRequest, payloads: Packed
@@ -216,6 +237,14 @@ class Gate:
         return budget.reserve(
             commit.run, purses, self._journal.masker.identifier(request.name), request.model
         )
+
+
+def _step_at(run: Run, index: int) -> Step:
+    if not 0 <= index < len(run.steps):
+        raise BadInput(
+            f"Run {run.id[:8]} has no step {index}. `counterfoil show {run.id[:8]}` lists its steps."
+        )
+    return run.steps[index]
 
 
 def fenced(run: Run, lease: Lease) -> Refused | None:

@@ -6,7 +6,6 @@ from counterfoil.journal import reading
 from counterfoil.journal.appending import Appender
 from counterfoil.journal.journal import Journal
 from counterfoil.model.entries import StepRef
-from counterfoil.model.state import Run
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import DeniedBy, StepCode, StepStatus
 
@@ -37,6 +36,5 @@ def _replayed(journal: Journal, commit: Appender, step: Step, source: StepRef) -
     run, ref = commit.run, step.payloads.get("output")
     output = None if ref is None else journal.whole(commit.reader, run, ref)
     if source.run != run.id:
-        run = Run(id=source.run)
-        reading.catch_up(commit.reader, run, reading.require_row(commit.reader, run.id).count)
+        run, _ = reading.unlocked_run(commit.reader, source.run)
     return Replayed(step.index, source, output, run.steps[source.step].code == StepCode.RESOLVED)

@@ -21,10 +21,8 @@ def read_policy(journal: Journal, run: Run) -> Policy | None:
         return decode_policy(journal.whole(reader, run, run.policy))
 
 
-def load_evaluator(journal: Journal, run_id: str) -> "Evaluator | None":
-    """An attempt's policy never changes, so this is worth keeping for as long as the attempt lasts."""
-    run = journal.current(run_id)
-    if run.open_attempt is None or (policy := read_policy(journal, run)) is None:
+def load_evaluator(journal: Journal, run: Run) -> "Evaluator | None":
+    if (policy := read_policy(journal, run)) is None:
         return None
     from counterfoil.gate.policy.evaluator import Evaluator
 

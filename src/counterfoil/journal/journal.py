@@ -10,7 +10,7 @@ from counterfoil.evidence.salting import Salted, salt_for
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.appending import Appender, PackedPayload
 from counterfoil.journal.home_stream import HomeStream
-from counterfoil.journal.kept_runs import KeptRuns
+from counterfoil.journal.open_runs import OpenRuns
 from counterfoil.journal.originals import Originals
 from counterfoil.journal.shelf import BlankRuns
 from counterfoil.journal.store import Reader, RunRow, Store
@@ -23,7 +23,7 @@ from counterfoil.model.entries import (
     KeyAdded,
     PayloadRef,
 )
-from counterfoil.model.errors import Coded, LimitExceeded
+from counterfoil.model.errors import Coded, LimitExceeded, StoreDamaged
 from counterfoil.model.state import GENESIS, Run
 from counterfoil.model.vocabulary import Origin
 
@@ -48,7 +48,7 @@ class Journal:
         self._project = project or DEFAULT_PROJECT
         self.store, self.key, self.masker, self.ambient = store, key, masker, ambient
         self._originals = originals
-        self._kept, self.blank_runs = KeptRuns(), BlankRuns()
+        self._open_runs, self.blank_runs = OpenRuns(), BlankRuns()
         self._key_announced = False
         self.home = HomeStream(key, ambient)
         self._pack_repeated = functools.lru_cache(maxsize=8)(self._pack)
@@ -88,7 +88,7 @@ class Journal:
 
     def current(self, run_id: str) -> Run:
         """The run as of now, without a write. Only an open attempt's state is kept up to date afterwards."""
-        kept, whole = self._kept.of(run_id), None
+        kept, whole = self._open_runs.of(run_id), None
         with kept.lock:
             try:
                 run, kept.run = kept.run or self.blank_runs.make(run_id), None
@@ -96,14 +96,14 @@ class Journal:
                     _bring_up_to_date(reader, run, reader.run(run_id))
                 whole = run
             finally:
-                self._kept.put_back(run_id, kept, whole)
+                self._open_runs.put_back(run_id, kept, whole)
         return run
 
     @contextmanager
     def append(self, run_id: str, draft: RunRow | None = None) -> Iterator[Appender]:
         self.announce_key()
         # The reducer changes the run in place, so it is kept only if the commit holds.
-        kept, committed = self._kept.of(run_id), None
+        kept, committed = self._open_runs.of(run_id), None
         with kept.lock:
             try:
                 run, kept.run = kept.run or self.blank_runs.make(run_id), None
@@ -119,7 +119,7 @@ class Journal:
                         self.home.anchor(writer, run)
                 committed = run
             finally:
-                self._kept.put_back(run_id, kept, committed)
+                self._open_runs.put_back(run_id, kept, committed)
 
     def append_home(self, body: Body, origin: str) -> None:
         self.announce_key()
@@ -158,7 +158,7 @@ class Journal:
         return RunRow(run_id, project, secret, name, self.ambient.now_us(), 0, GENESIS, b"")
 
     def secret(self, run_id: str) -> bytes:
-        if (secret := self._kept.of(run_id).secret) is None:
+        if (secret := self._open_runs.of(run_id).secret) is None:
             with self.store.read() as reader:
                 return reading.require_row(reader, run_id).secret
         return secret
@@ -168,4 +168,7 @@ def _bring_up_to_date(reader: Reader, run: Run, row: RunRow | None) -> RunRow:
     row = reading.found(run.id, row)
     if row.count != run.count:
         reading.catch_up(reader, run, row.count)
+    if row.head != run.head:
+        # As after a restore, when another writer has since brought the run to the same length.
+        raise StoreDamaged(f"Run {run.id} has changed since it was read. Run `counterfoil verify`.")
     return row

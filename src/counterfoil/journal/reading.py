@@ -51,8 +51,17 @@ def catch_up(reader: Reader, run: Run, count: int) -> None:
         raise StoreDamaged(f"Run {run.id} should have {count} entries, and has {run.count}. {_LOOK}")
 
 
+def unlocked_run(reader: Reader, run_id: str) -> tuple[Run, RunRow]:
+    """Another run than the one that a writer has locked. It may grow while it is read."""
+    run, row = Run(id=run_id), require_row(reader, run_id)
+    follow(reader, run)
+    if run.count < row.count:
+        catch_up(reader, run, row.count)
+    return run, row
+
+
 def follow(reader: Reader, run: Run) -> None:
-    """For a writer that has not locked this run, and so may find more entries than its row just said."""
+    """Fold in whatever entries there now are."""
     for sealed in reader.entries(run.id, run.count):
         try:
             reducer.apply(run, decode_sealed(run.id, sealed))

@@ -6,7 +6,7 @@ import weakref
 from counterfoil.model.state import Run
 
 # A server never hears of the end of a run that another server ended.
-RUNS_KEPT = 16_384
+_RUNS_KEPT = 16_384
 
 
 class Kept:
@@ -18,7 +18,7 @@ class Kept:
         self.secret: bytes | None = None
 
 
-class KeptRuns:
+class OpenRuns:
     """A run is kept while it has an open attempt, and for as long as a thread is using it."""
 
     def __init__(self) -> None:
@@ -39,5 +39,5 @@ class KeptRuns:
                 kept.run = kept.secret = None
                 return
             kept.run, self._open[run_id] = run, kept
-            if len(self._open) > RUNS_KEPT:
+            if len(self._open) > _RUNS_KEPT:
                 del self._open[next(iter(self._open))]
