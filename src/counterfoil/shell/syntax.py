@@ -30,6 +30,7 @@ _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$\(|\$\{[ \t\n|]")
 _BREAKS_A_WORD = re.compile(r"""[\s;&|<>()'"]""")
 _UNSURE_BACKTICKS = re.compile(r"\s*\$?`.*[`\\#].", re.DOTALL)
+_DESCRIPTOR = re.compile(r"\d*-?")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
 # The grammar joins such a line to the one before.
 _LINE_OPENING_ESCAPE = re.compile(rb"(?<!\\)\n\\(?=\w)")
@@ -130,7 +131,7 @@ class _Reading:
             raise Unreadable("cannot be parsed")
 
     def _check(self, node: Node, kind: str, children: list[Node], in_expansion: bool) -> None:
-        if kind == "comment" or any(child.type == "``" for child in children):
+        if kind == "comment" or "``" in [child.type for child in children]:
             before = self._data[max(node.start_byte - 2, 0) : node.start_byte]
             if kind != "comment" or before[-1:] not in b" \t\n;&|(" or before == b"\\\n":
                 raise Unreadable("cannot be parsed")
@@ -138,12 +139,11 @@ class _Reading:
             self._check_heredoc(children)
         elif kind == "command_substitution" and _UNSURE_BACKTICKS.match(source(node)):
             raise Unreadable("has backticks that cannot be read for certain")
-        edges = [
-            node.start_byte,
-            *(at for child in children for at in (child.start_byte, child.end_byte)),
-            node.end_byte,
-        ]
-        gaps = zip(edges[::2], edges[1::2], strict=True)
+        gaps, done = [], node.start_byte
+        for child in children:
+            gaps.append((done, child.start_byte))
+            done = child.end_byte
+        gaps.append((done, node.end_byte))
         if children and kind not in (*_EXPANDED_TEXT, "heredoc_redirect"):
             for start, end in gaps:
                 self.require_blank(start, end)
@@ -184,8 +184,8 @@ class _Reading:
         files: dict[str, list[Word]] = {"<": [], ">": []}
         for operator, group in self._groups(nodes):
             word = word_of(group, home_is_fixed=self._home_is_fixed)
-            is_descriptor = operator.endswith("&") and re.fullmatch(r"\d*-?", word.text)
             if operator:
+                is_descriptor = operator.endswith("&") and _DESCRIPTOR.fullmatch(word.text)
                 files["<" if ">" not in operator else ">"] += (
                     [] if is_descriptor or operator == "<<<" else [word]
                 )
@@ -207,7 +207,7 @@ class _Reading:
             if b"\n" in gap.replace(b"\\\n", b""):
                 raise Unreadable("cannot be parsed")
             is_operator = node.type in ("file_descriptor", "heredoc_start") or (
-                not node.is_named and re.search("[<>]", node.type)
+                not node.is_named and ("<" in node.type or ">" in node.type)
             )
             if group and (is_operator or not _CONTINUATIONS.fullmatch(gap) or source(node)[:1] in " \t"):
                 yield operator, group
