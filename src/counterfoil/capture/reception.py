@@ -6,6 +6,7 @@ request that comes early waits in its backlog.
 
 import asyncio
 import importlib
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -21,6 +22,9 @@ from counterfoil.capture.terms import Terms
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.model.errors import own_fault
 from counterfoil.prices.book import PriceBook
+
+# After each system call the loop waits this long for a thread that is loading. Python's own 5 ms would add up.
+_TURN_S = 0.0001
 
 
 class Reception:
@@ -83,8 +87,13 @@ class Reception:
             self._recorder.fail(own_fault(bug))
 
     async def _load(self, load: Callable[[], object]) -> None:
-        with loading.importing():
-            await asyncio.to_thread(load)
+        usual_turn_s = sys.getswitchinterval()
+        sys.setswitchinterval(_TURN_S)
+        try:
+            with loading.importing():
+                await asyncio.to_thread(load)
+        finally:
+            sys.setswitchinterval(usual_turn_s)
 
     def _add_gateway(self, mounts: Mounts) -> None:
         from counterfoil.capture.gateway.context import Context

@@ -60,6 +60,9 @@ class Setup(NamedTuple):
     scratch: Path
     terms: Terms
     held_keys: HeldKeys | None
+    agent: AgentProcess
+    # For an agent that we talk with.
+    pipes: Pipes | None
 
 
 def run_supervised(home: Home, options: RunOptions, tell: Callable[[str], None]) -> Ending:
@@ -109,6 +112,10 @@ def set_up(
     except OSError as cause:
         raise write_failure(Path("the temporary folder"), cause) from cause
     with scratch, ExitStack() as own:
+        # First, so that its watchdog starts up while the home is opened.
+        pipes = Pipes(options.line_bytes_max or driver.line_bytes_max) if invocation.conversing else None
+        agent = AgentProcess(SYSTEM.new_id(), environment, pipes)
+        own.callback(agent.release_if_unused)
         opened = opened or own.enter_context(closing(open_registrar(home)))
         opened.shelve_old_steps()
         opened.masker.learn_environment(driver.environment)
@@ -131,7 +138,7 @@ def set_up(
         require_enforceable(driver, options, terms)
         for notice in driver.notices:
             tell(notice)
-        yield Setup(opened, options, driver, prices, Path(scratch.name), terms, held_keys)
+        yield Setup(opened, options, driver, prices, Path(scratch.name), terms, held_keys, agent, pipes)
 
 
 class Attempt:
@@ -143,17 +150,10 @@ class Attempt:
         if conductor is None and options.prompt is not None:
             conductor = OneTurn(options.prompt)
         self._destinations = driver.destinations() if options.invocation.gateway else {}
-        line_bytes_max = options.line_bytes_max or driver.line_bytes_max
-        talk = None if conductor is None else Talk(Pipes(line_bytes_max), conductor)
-        self._agent = AgentProcess(
-            opened.ambient.new_id(), options.invocation.environment, talk.pipes if talk else None
-        )
-        try:
-            request = terms.applied_to(_start_request(options, driver, self._destinations))
-            self.recorder = Recorder(opened, _open_attempt(opened, options, request), tell)
-        except Error:
-            self._agent.release()
-            raise
+        self._agent = setup.agent
+        talk = None if conductor is None or setup.pipes is None else Talk(setup.pipes, conductor)
+        request = terms.applied_to(_start_request(options, driver, self._destinations))
+        self.recorder = Recorder(opened, _open_attempt(opened, options, request), tell)
         self.supervisor = Supervisor(
             self.recorder, driver, self._agent, options, setup.prices, setup.held_keys, terms, talk
         )

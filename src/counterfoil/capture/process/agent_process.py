@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ def own_module(name: str, *arguments: str) -> list[str]:
 
 class AgentProcess:
     def __init__(self, marker: str, environment: Mapping[str, str], pipes: Pipes | None = None) -> None:
-        """Starts the watchdog, so that it is ready by the time that the agent is.
+        """Starts the watchdog, so that it is ready by the time that the agent is. It needs no loop yet.
 
         With `pipes` the agent has those as its standard streams, and not the terminal.
         """
@@ -69,10 +70,16 @@ class AgentProcess:
         self._channel.setblocking(False)
         self._unread = b""
         self._listening: asyncio.Task[None] | None = None
-        loop = asyncio.get_running_loop()
-        # The shell's code for how the agent ended, or None if the watchdog died first.
-        self.exited: asyncio.Future[int | None] = loop.create_future()
-        self._ended: asyncio.Future[int | None] = loop.create_future()
+        self._has_orders = False
+
+    @cached_property
+    def exited(self) -> asyncio.Future[int | None]:
+        """The shell's code for how the agent ended, or None if the watchdog died first."""
+        return asyncio.get_running_loop().create_future()
+
+    @cached_property
+    def _ended(self) -> asyncio.Future[int | None]:
+        return asyncio.get_running_loop().create_future()
 
     async def if_orphaned(self, argv: Sequence[str], variables: Mapping[str, str]) -> None:
         """Call it before `start`. The watchdog runs this once it has cleaned up behind a dead supervisor."""
@@ -131,6 +138,11 @@ class AgentProcess:
         if self._pipes is not None:
             self._pipes.close()
 
+    def release_if_unused(self) -> None:
+        """One that has had orders stays, to clean up after whatever went wrong."""
+        if not self._has_orders:
+            self.release()
+
     async def _listen(self) -> None:
         while (message := await self._next_message()) is not None:
             if "exited" in message:
@@ -143,6 +155,7 @@ class AgentProcess:
                 future.set_result(None)
 
     async def _order(self, **order: object) -> None:
+        self._has_orders = True
         with contextlib.suppress(OSError):
             await asyncio.get_running_loop().sock_sendall(self._channel, json.dumps(order).encode() + b"\n")
 

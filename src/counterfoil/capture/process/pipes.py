@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import cached_property
 
 from counterfoil import jsonio
 from counterfoil.model.errors import Error
@@ -46,13 +47,16 @@ class Pipes:
 
     def __init__(self, line_bytes_max: int = LINE_BYTES_MAX) -> None:
         self._line_bytes_max = line_bytes_max
-        self.stdout = asyncio.StreamReader(line_bytes_max)
         self.log = Tail()
         (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
         self._theirs = (their_in, their_out, their_err)
         self._ours = (os.fdopen(our_in, "wb", 0), os.fdopen(our_out, "rb", 0), os.fdopen(our_err, "rb", 0))
         self._transports: list[asyncio.BaseTransport] = []
         self._logging: asyncio.Task[None] | None = None
+
+    @cached_property
+    def stdout(self) -> asyncio.StreamReader:
+        return asyncio.StreamReader(self._line_bytes_max)
 
     @contextlib.contextmanager
     def lend(self) -> Iterator[tuple[int, ...]]:
