@@ -24,7 +24,8 @@ _BRACKETS_DEEP_MAX = 50
 # Cedar repeats what stands before `is` or a dotted `has`, so its work multiplies with their nesting.
 _COPIES_MAX = 1024
 _PROBLEMS_MAX = 100
-_TOKEN = re.compile(r'//[^\r\n]*|"(?:[^"\\]|\\.)*+"?|\w+|\S', re.DOTALL)
+# Four control codes are white space to Python, and not to Cedar.
+_TOKEN = re.compile(r'//[^\r\n]*|"(?:[^"\\]|\\.)*+"?|\w+|[\S\x1c-\x1f]', re.DOTALL)
 _ANNOTATIONS = ("id", "ask", "reason")
 _ENTITIES = {"principal": "Agent", "action": "Action", "resource": "Tool"}
 ACTION = "call"

@@ -200,7 +200,7 @@ def patience() -> float:
 def _problem(reply: _Reply) -> _Problem | None:
     try:
         return msgspec.json.decode(reply.body, type=_Refusal).error
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 
@@ -220,7 +220,7 @@ def _outcome(url: str, reply: _Reply, problem: _Problem | None, result: Any) -> 
         )
     try:
         return msgspec.msgpack.decode(reply.body, type=result)
-    except msgspec.DecodeError as cause:
+    except (ValueError, RecursionError) as cause:
         raise StoreError(
             f"The answer of {url} cannot be read: {cause}. Use the same version of Counterfoil as the server."
         ) from cause

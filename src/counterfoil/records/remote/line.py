@@ -170,7 +170,7 @@ def _may_pass(failure: Error) -> bool:
 def _answer(procedure: Procedure[Asked, Answer], reply: Reply) -> Answer:
     try:
         return cast(Answer, msgspec.msgpack.decode(reply.answer, type=procedure.types[1]))
-    except msgspec.DecodeError as cause:
+    except (ValueError, RecursionError) as cause:
         raise StoreError(
             f"The server's answer cannot be read: {cause}. Use the same version of Counterfoil as the server."
         ) from cause
