@@ -4,10 +4,12 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from counterfoil.gate.requests import CallAsk, StepRequest
 from tests.support import client, showcase
 from tests.support.browser import allow_refusals, check_accessibility, open_page
 from tests.support.fleet import Fleet
 from tests.support.replies import Turn
+from tests.support.scene import stored
 from tests.support.shell import finish, python, waiting
 from tests.support.viewing import go, panel, press, row, show, viewing
 
@@ -103,6 +105,20 @@ def test_a_call_in_doubt_is_resolved_and_a_second_answer_is_refused_in_words(sce
         press(dialog, "Resolve")
         expect(dialog.get_by_role("alert")).to_contain_text("not in doubt")
         allow_refusals(page, 400, 409)
+
+
+def test_whoever_resolves_a_call_sees_the_arguments_that_were_sent(scene, shell):
+    scene.start("changed")
+    contents = {"input": stored({"cents": 100}), "changed_input": stored({"cents": 900})}
+    call = CallAsk(target="refund", payload=b"{}", effect=True)
+    request = StepRequest(
+        id="a", kind="tool_call", name="refund", origin="proxy", contents=contents, call=call
+    )
+    scene.gate.admit(scene.lease, request)
+    scene.crash()
+    with viewing(shell.home, "/runs/changed") as page:
+        press(page, "Resolve…")
+        expect(page.get_by_role("dialog").locator(".value")).to_have_text("cents:900")
 
 
 def test_a_live_run_updates_by_itself_until_it_is_cancelled(shell, model):

@@ -172,3 +172,14 @@ def test_the_edits_of_each_known_tool_read_as_diffs(scene, shell):
         wanted = ["+one", "+two", "-line 10", "+new", "-old", "+new", "-gone"]
         expect(page.locator(".added, .removed")).to_have_text(wanted)
         expect(page.locator(".edit .fold")).to_have_text(["7 unchanged lines", "6 unchanged lines"])
+
+
+def test_a_reply_that_the_agent_repeats_is_in_the_conversation_once(scene, shell):
+    scene.start("talk")
+    scene.says("It is fixed.")
+    scene.reports("message", "assistant", "It is fixed.")
+    scene.reports("message", "assistant", "Anything else?")
+    scene.end()
+    with viewing(shell.home, "/runs/talk?view=conversation") as page:
+        expect(page.locator(".turn .prose")).to_have_text(["It is fixed.", "Anything else?"])
+        expect(page.locator(".turn").nth(1)).to_contain_text("what the model replied")

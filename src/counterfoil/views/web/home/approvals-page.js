@@ -2,7 +2,6 @@
 
 import { decisionButtons, waitingCall } from "../run/acts.js";
 import { fill, h, refill, repeat } from "../shared/dom.js";
-import { shortId } from "../shared/format.js";
 import { runHref, setTitle } from "../shared/router.js";
 import { command, empty, failure, loading } from "../shared/widgets.js";
 
@@ -34,7 +33,7 @@ export const approvalsPage = {
           h(
             "a",
             { class: "clipped", href: runHref(request.run, { step: request.step }) },
-            `${request.run_name ?? shortId(request.run)}, step ${request.step}`,
+            `${request.run_name}, step ${request.step}`,
           ),
           actions.canDecide && decisionButtons(actions, request.id, request.name, show),
         ),

@@ -24,7 +24,7 @@ export function reportSource(records, asserted) {
     const at = records.findIndex((record) => record.run.id === id);
     if (at < 0) throw new Error("This report does not hold that run.");
     const record = records[at];
-    return { record, run: record.run, read: (ref) => valueOf(record, ref), said: asserted?.runs[at] };
+    return { record, run: record.run, read: (ref) => storedValue(record, ref), said: asserted?.runs[at] };
   };
   return {
     head: (id) => headOf(opened(id).run),
@@ -68,7 +68,7 @@ export function reportSource(records, asserted) {
   };
 }
 
-function valueOf(record, ref) {
+function storedValue(record, ref) {
   const text = storedText(record, ref);
   try {
     return (ref.media ?? "application/json") === "application/json" ? exactly(text) : text;

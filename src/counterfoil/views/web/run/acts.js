@@ -87,9 +87,10 @@ function askToDecide(actions, id, name, approved, done) {
 
 function askToResolve(record, step, done) {
   const call = h("div");
-  load(call, "the call", async () =>
-    valueBlock((await record.source.step(record.id, step.index)).content.input ?? null),
-  );
+  load(call, "the call", async () => {
+    const { content } = await record.source.step(record.id, step.index);
+    return valueBlock(content.changed_input ?? content.input ?? null);
+  });
   const result = h("textarea", { name: "result", rows: 2, class: "mono", spellcheck: "false" });
   const choice = (value, title, meaning) =>
     h(

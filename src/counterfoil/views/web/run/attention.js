@@ -34,10 +34,15 @@ export function standsOut(record, step) {
 export function drawAttention(element, screen) {
   const { record } = screen;
   const { head, whole, steps, broken, findings, trouble } = record;
-  const asking = ["succeeded", "cancelled"].includes(head.status) ? [] : steps.filter(awaitsApproval);
+  const undecided = record.derived("undecided", () =>
+    steps.filter((step) => step.approval?.approved === null),
+  );
+  const asking = ["succeeded", "cancelled"].includes(head.status) ? [] : undecided.filter(awaitsApproval);
   // Equal calls share one request.
   const waiting = [...new Map(asking.map((step) => [step.approval.id, step])).values()];
-  const inDoubt = whole ? steps.filter((step) => step.status === "in_doubt" && step.effect) : [];
+  const inDoubt = record.derived("in doubt", () =>
+    whole ? steps.filter((step) => step.status === "in_doubt" && step.effect) : [],
+  );
   record.wantPreviews([...waiting.slice(0, LISTED_MAX), ...inDoubt.slice(0, LISTED_MAX)]);
   const why = whole?.why ?? whyStopped(head.stop_reason);
   const links = (indexes) =>
@@ -137,7 +142,9 @@ export function drawJumps(element, screen) {
     ...JUMPS,
     ["resumed", "warn", isResumed],
   ];
-  const counts = record.whole ? kinds.map(([, , test]) => record.steps.filter(test).length) : [];
+  const counts = record.derived("jumps", () =>
+    record.whole ? kinds.map(([, , test]) => record.steps.filter(test).length) : [],
+  );
   refill(element, counts, () => [
     !record.whole && h("span", { class: "muted", role: "status" }, "Loading the rest…"),
     counts.map((count, at) => {

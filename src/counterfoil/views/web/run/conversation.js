@@ -24,6 +24,8 @@ export function conversation(screen, signal) {
   ];
   // For each step that is drawn: the state that it was drawn in, and its element.
   const drawn = new Map();
+  // The text of each model's reply that is drawn.
+  const replies = new Set();
   let [from, to, stepCount, isLoading, wanted] = [0, PAGE, record.head.step_count, false, null];
   const stateOf = (step) =>
     JSON.stringify([
@@ -56,12 +58,19 @@ export function conversation(screen, signal) {
         Math.min(stale.at(-1).index - stale[0].index + 1, PAGE),
       );
       const byIndex = new Map(contents.map((each) => [each.index, each]));
-      const hasPrompts = record.steps.some((step) => step.kind === "prompt");
+      const hasPrompts = record.derived("has prompts", () =>
+        record.steps.some((step) => step.kind === "prompt"),
+      );
+      for (const { index, content } of contents)
+        if (record.steps[index]?.kind === "llm") replies.add(replyText(content.output).trim());
       // The answer may stop early, and then the rest is asked for next.
       for (const step of stale.filter((each) => each.index <= (contents.at(-1)?.index ?? Infinity))) {
         drawn.set(step.index, {
           state: stateOf(step),
-          element: drawTurn(screen, step, byIndex.get(step.index) ?? { content: {} }, hasPrompts),
+          element: drawTurn(screen, step, byIndex.get(step.index) ?? { content: {} }, {
+            hasPrompts,
+            replies,
+          }),
         });
       }
     } catch (error) {
@@ -116,10 +125,14 @@ function sideBySide(steps, elements) {
   );
 }
 
-function drawTurn(screen, step, { content, too_large = {} }, hasPrompts) {
+function drawTurn(screen, step, { content, too_large = {} }, { hasPrompts, replies }) {
   const { record } = screen;
   const [isSpeech, isNested] = [SPEAKERS.includes(step.kind), isWithinSubagent(record, step)];
-  const about = isSpeech ? "" : aboutOf({ ...step, preview: step.preview ?? previewOf(step.kind, content) });
+  // An agent that we talk with says again what its model replied, and once is enough.
+  const isEcho =
+    step.kind === "message" && step.name === "assistant" && replies.has(asText(content.input).trim());
+  const preview = step.preview ?? previewOf(step.kind, content);
+  const about = isEcho ? "what the model replied" : !isSpeech && aboutOf({ ...step, preview });
   const figures = [took(step), costOf(step), `#${step.index}`].filter(Boolean).join(" · ");
   const line = h(
     "a",
@@ -144,7 +157,7 @@ function drawTurn(screen, step, { content, too_large = {} }, hasPrompts) {
       textBlock(text, "prose", SPEECH_SHOWN),
     ),
   );
-  const body = isSpeech ? speech(step, content) : callBody(step, content, record.whole?.folder);
+  const body = isSpeech ? !isEcho && speech(step, content) : callBody(step, content, record.whole?.folder);
   const attributes = { class: isNested ? "turn nested" : "turn" };
   const begun = attemptBegunAt(record, step);
   return h(

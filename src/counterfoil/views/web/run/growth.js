@@ -8,6 +8,7 @@ import { contextOf, labelOf } from "./wording.js";
 
 // A limit this many times the amount would press the line flat, so it is named and not drawn.
 const LIMIT_TIMES_MAX = 20;
+const NANOS_PER_USD = 1e9;
 
 export function growth(screen) {
   const { record } = screen;
@@ -65,9 +66,13 @@ function card(title, summary, picture) {
   );
 }
 
-function runningTotal(calls, amountOf) {
+/** It is summed in whole `parts` of a unit, since an error in a sum of dollars would be rounded up to a cent. */
+function runningTotal(calls, amountOf, parts = 1) {
   let sum = 0;
-  return calls.map((step) => ({ x: step.index, y: (sum += amountOf(step)), step }));
+  return calls.map((step) => {
+    sum += Math.round(amountOf(step) * parts);
+    return { x: step.index, y: sum / parts, step };
+  });
 }
 
 function limitFor(highest, limit, label) {
@@ -78,6 +83,7 @@ function spend(calls, { budget_usd, totals }, shared) {
   const points = runningTotal(
     calls.filter((step) => step.cost_usd),
     (step) => Number(step.cost_usd),
+    NANOS_PER_USD,
   );
   if (!points.length) return card("Spend", "Unknown: none of its model calls has a known price.");
   const limit = limitFor(points.at(-1), Number(budget_usd), `budget ${usd(budget_usd)}`);

@@ -61,7 +61,7 @@ export function plan(screen) {
   function draw() {
     const { whole } = record;
     const plans = whole?.plans ?? (whole?.plan ? [{ ...whole.plan, step_count: 0 }] : []);
-    const rows = plans.length ? planRows(plans, record.steps) : [];
+    const rows = record.derived("plan", () => (plans.length ? planRows(plans, record.steps) : []));
     const first = rows.flatMap((row) => row.steps.slice(0, 5 * STEPS_SHOWN));
     record.wantPreviews(first);
     refill(
@@ -122,7 +122,7 @@ function planRows(plans, steps) {
       items.find((item) => item.status === "in_progress") ??
       items.find((item) => ["pending", "stated"].includes(item.status));
     const row = inHand ? rows.get(inHand.text) : outside;
-    row.steps = row.steps.concat(deeds(stated.step_count, plans[at + 1]?.step_count));
+    for (const step of deeds(stated.step_count, plans[at + 1]?.step_count)) row.steps.push(step);
   });
   const before = { text: "Before any plan", steps: deeds(0, plans[0].step_count) };
   return [before, ...rows.values(), outside].filter((row) => row.status || row.steps.length);

@@ -2,7 +2,7 @@
 
 import { repeat } from "../shared/dom.js";
 import { spaced } from "../shared/format.js";
-import { holdersOf } from "./tree.js";
+import { findHolders } from "./tree.js";
 
 const PREVIEWED_PAGE = 100;
 const PLAIN_PAGE = 5000;
@@ -19,6 +19,9 @@ export class RunRecord {
   whole = null;
   // Why what is shown may be out of date.
   trouble = null;
+  // It counts the changes to the steps, their alarms and `whole`. A preview's coming is none.
+  revision = 0;
+  #derived = new Map();
   #alarms = new Map();
   #askedPages = new Set();
   #findingsAt = 0;
@@ -63,6 +66,12 @@ export class RunRecord {
     return this.#alarms.get(step.index) ?? [];
   }
 
+  /** What `make` comes to, kept for this revision, since a pass over a long run would slow each key press. */
+  derived(name, make) {
+    if (!this.#derived.has(name)) this.#derived.set(name, make());
+    return this.#derived.get(name);
+  }
+
   /** Asks for the previews that these steps lack. `changed` tells when they are here. */
   wantPreviews(steps) {
     for (const page of pagesOf(steps.filter((step) => step.preview === undefined))) {
@@ -94,10 +103,11 @@ export class RunRecord {
     if (hasChanged) {
       const whole = await this.source.run(this.id);
       const wasErased = this.whole && whole.erasures?.length !== this.whole.erasures?.length;
-      if (wasErased) this.steps.forEach((step) => delete step.preview);
+      if (wasErased) for (const step of this.steps) step.preview = undefined;
       await this.#loadSteps(head);
       [this.head, this.whole, this.#version] = [head, whole, head.version];
       this.#askedPages.clear();
+      this.#revise();
     }
     // A live run's clock moves on even while nothing happens.
     if (hasChanged || this.isLive) this.changed();
@@ -134,12 +144,11 @@ export class RunRecord {
   #take(page) {
     for (const step of page) {
       const before = this.steps[step.index];
-      this.steps[step.index] = {
-        ...step,
-        preview: step.preview ?? (before?.status === step.status ? before.preview : undefined),
-      };
+      if (before?.status === step.status) step.preview ??= before.preview;
+      this.steps[step.index] = step;
     }
-    this.holders = holdersOf(this.steps);
+    if (page.length) findHolders(this.holders, this.steps, page[0].index);
+    this.#revise();
   }
 
   #noteAlarms() {
@@ -151,8 +160,14 @@ export class RunRecord {
         .map(({ code, steps }) => [steps.at(-1), spaced(code)]),
     ];
     this.#alarms = new Map();
+    this.#revise();
     for (const [index, word] of marks)
       this.#alarms.set(index, [...new Set([...(this.#alarms.get(index) ?? []), word])]);
+  }
+
+  #revise() {
+    this.revision += 1;
+    this.#derived.clear();
   }
 
   #setTrouble(message) {

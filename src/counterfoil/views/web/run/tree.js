@@ -2,10 +2,9 @@
 
 const MOMENTS = ["mode_change", "decision", "memory", "hook", "compaction"];
 
-/** For each step, the index of the one that it is drawn beneath, or null. */
-export function holdersOf(steps) {
-  const holders = [];
-  for (const step of steps) {
+/** Sets the index of the step that each is drawn beneath, or null. Those before `from` are already right. */
+export function findHolders(holders, steps, from) {
+  for (const step of steps.slice(from)) {
     const earlier = (index) => (index !== null && index < step.index ? steps[index] : null);
     const [parent, cause] = [earlier(step.parent), earlier(step.caused_by)];
     let holder = parent?.index ?? null;
@@ -25,9 +24,8 @@ export function holdersOf(steps) {
     ) {
       holder = cause.index;
     }
-    holders.push(holder);
+    holders[step.index] = holder;
   }
-  return holders;
 }
 
 /** Rows of `{step, depth, holds, isParallel}`, without what lies beneath a step in `folded`. */

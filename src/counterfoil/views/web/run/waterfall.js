@@ -17,7 +17,7 @@ const TICKS = [0, 0.25, 0.5, 0.75];
 export function waterfall(screen, signal) {
   const { record } = screen;
   const folded = new Set();
-  let [rows, rowsFrom, drawn] = [[], [], new Map()];
+  let [rows, rowsRevision, drawn] = [[], null, new Map()];
   const axis = h("span", { class: "axis" });
   const list = longList(
     { class: "steps", role: "tree", tabindex: 0, "aria-label": "Steps", onkeydown, onclick, onmousedown },
@@ -45,8 +45,8 @@ export function waterfall(screen, signal) {
       scrollY > 0 &&
       list.element.getBoundingClientRect().bottom <= innerHeight;
     const before = rows.length;
-    if (always || rowsFrom[0] !== record.holders || rowsFrom[1] !== record.whole) {
-      rowsFrom = [record.holders, record.whole];
+    if (always || rowsRevision !== record.revision) {
+      rowsRevision = record.revision;
       rows = withAttempts(rowsOf(record.steps, record.holders, folded), record);
       element.classList.toggle("undated", !record.steps.some((step) => step.started_at));
       element.classList.toggle("unpriced", !record.steps.some(costOf));

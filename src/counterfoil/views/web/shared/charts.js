@@ -4,6 +4,8 @@ import { fill, h, svg } from "./dom.js";
 
 const MARGIN = { top: 18, right: 12, bottom: 22, left: 50 };
 const LABEL_WIDTH = 76;
+const DOT_RADIUS = 2.5;
+const DOTS_ON_A_LINE_MAX = 80;
 
 /**
  * `series` are `{points: [{x, y}], shape: "steps" | "line" | "dots" | "bars", tone, plain}`, in order of x. Options:
@@ -74,9 +76,10 @@ function shapeOf({ points, shape, plain }, { x, y, floor, slot }) {
       return svg("rect", { x: x(point.x) - width / 2, y: floor - height, width, height, rx: 1.5 });
     });
   }
-  const places = thinned(points.map((point) => [x(point.x), y(point.y)]));
-  const dots = places.map(([cx, cy]) => svg("circle", { cx, cy, r: 2.5 }));
-  if (shape === "dots") return dots;
+  const all = points.map((point) => [x(point.x), y(point.y)]);
+  const dot = ([cx, cy]) => svg("circle", { cx, cy, r: DOT_RADIUS });
+  if (shape === "dots") return apart(all).map(dot);
+  const places = thinned(all);
   const path = `M${places[0]}${places
     .slice(1)
     .map(([across, up]) => (shape === "steps" ? `H${across}V${up}` : `L${across} ${up}`))
@@ -85,18 +88,24 @@ function shapeOf({ points, shape, plain }, { x, y, floor, slot }) {
   return [
     svg("path", { class: "area", d: area }),
     svg("path", { class: "line", d: path }),
-    !plain && places.length <= 80 && dots,
+    !plain && places.length <= DOTS_ON_A_LINE_MAX && places.map(dot),
   ];
 }
 
-/** Leaves out what would fall on the same pixel as the point before. */
+/** The same line to the eye: of each column of pixels, its first, highest, lowest and last place. */
 function thinned(places) {
-  const kept = [];
-  for (const place of places) {
-    const last = kept.at(-1);
-    if (!last || place[0] - last[0] >= 1 || Math.abs(place[1] - last[1]) >= 2) kept.push(place);
-  }
-  return kept;
+  const columns = Map.groupBy(places, ([across]) => Math.floor(across));
+  return [...columns.values()].flatMap((column) => {
+    const highest = column.reduce((best, place) => (place[1] < best[1] ? place : best));
+    const lowest = column.reduce((best, place) => (place[1] > best[1] ? place : best));
+    return [...new Set([column[0], highest, lowest, column.at(-1)])].sort((a, b) => a[0] - b[0]);
+  });
+}
+
+/** One of the dots that would lie on each other. */
+function apart(places) {
+  const spotOf = (place) => place.map((each) => Math.floor(each / DOT_RADIUS)).join();
+  return [...new Map(places.map((place) => [spotOf(place), place])).values()];
 }
 
 function pointer(picture, points, { x, y, width }, { describe, open }) {

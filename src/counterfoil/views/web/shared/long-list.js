@@ -4,6 +4,8 @@ import { arrange, h } from "./dom.js";
 
 // The drawn stretch moves by this many rows at a time.
 const BLOCK = 16;
+// Chromium lays out no more than 2^25 of the screen's own pixels, of which a phone has up to 4 to each of ours.
+const HEIGHT_MAX = 8_000_000;
 
 /** `drawRows(from, to)` gives the elements. The stylesheet sets their height, as `--row`. */
 export function longList(attributes, drawRows, signal) {
@@ -12,15 +14,27 @@ export function longList(attributes, drawRows, signal) {
   let [count, from, to] = [0, 0, 0];
 
   const rowHeight = () => Number.parseFloat(getComputedStyle(element).getPropertyValue("--row"));
+  const scrolled = () => -element.getBoundingClientRect().top;
+
+  /** Rows that do not fit in the greatest height pass faster than the page scrolls, and gain `excess` on it. */
+  function pace(height) {
+    const [excess, reach] = [Math.max(count * height - HEIGHT_MAX, 0), HEIGHT_MAX - innerHeight];
+    const part = (distance, whole) => excess * Math.min(Math.max(distance / whole, 0), 1);
+    return {
+      passedAt: (scroll) => scroll + part(scroll, reach),
+      scrollFor: (passed) => passed - part(passed, reach + excess),
+    };
+  }
 
   function draw(always) {
     if (!element.isConnected) return;
-    const [top, height] = [-element.getBoundingClientRect().top, rowHeight()];
-    const first = Math.max(0, Math.min(Math.floor(top / height / BLOCK) * BLOCK - BLOCK, count - BLOCK));
+    const [scroll, height] = [scrolled(), rowHeight()];
+    const passed = pace(height).passedAt(scroll);
+    const first = Math.max(0, Math.min(Math.floor(passed / height / BLOCK) * BLOCK - BLOCK, count - BLOCK));
     const last = Math.min(count, first + Math.ceil(innerHeight / height) + 3 * BLOCK);
+    drawn.style.top = `${Math.round(first * height - passed + scroll)}px`;
     if (!always && first === from && last === to) return;
     [from, to] = [first, last];
-    drawn.style.setProperty("--skipped", from);
     arrange(drawn, drawRows(from, to));
   }
 
@@ -30,16 +44,18 @@ export function longList(attributes, drawRows, signal) {
     element,
     redraw(rows = count) {
       count = rows;
-      element.style.setProperty("--rows", count);
+      element.style.height = `min(${count} * var(--row), ${HEIGHT_MAX}px)`;
       draw(true);
     },
     /** Scrolls no further than it must for a neighbouring row, and centres a distant one. */
     reveal(position) {
-      const height = rowHeight();
-      const top = element.getBoundingClientRect().top + position * height;
+      const [scroll, height] = [scrolled(), rowHeight()];
+      const { passedAt, scrollFor } = pace(height);
+      const top = position * height - passedAt(scroll);
       const [highest, lowest] = [4 * height, innerHeight - 2 * height];
       const off = top < highest ? top - highest : Math.max(top - lowest, 0);
-      scrollBy(0, Math.abs(off) > 2 * height ? top - innerHeight / 2 : off);
+      const by = Math.abs(off) > 2 * height ? top - innerHeight / 2 : off;
+      scrollBy(0, scrollFor(passedAt(scroll) + by) - scroll);
       draw(false);
     },
   };
