@@ -27,11 +27,12 @@ _PARSING_PACKAGES = (
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--seconds", default=120, help="CPU seconds for each target.")
+@click.option("--in-all", is_flag=True, help="Count the seconds that earlier runs gave it.")
 @click.option("--folder", type=Path, default="build/fuzz", help="Keeps each target's corpus and faults.")
 @click.option(
     "--replay", is_flag=True, help="Only try the kept faults again, and delete those that are mended."
 )
-def main(names: tuple[str, ...], seconds: int, folder: Path, replay: bool) -> None:
+def main(names: tuple[str, ...], seconds: int, in_all: bool, folder: Path, replay: bool) -> None:
     """Fuzz the named targets, or all. A later run goes on from the same folder. Exits with 1 on any fault."""
     if not replay:
         _instrument()
@@ -45,8 +46,8 @@ def main(names: tuple[str, ...], seconds: int, folder: Path, replay: bool) -> No
         for name in names or TARGETS:
             if replay:
                 _replay(TARGETS[name], folder / name)
-            else:
-                _fuzz(TARGETS[name], folder / name, seconds)
+            elif (due := seconds - (_seconds_had(folder / name) if in_all else 0)) > 0:
+                _fuzz(TARGETS[name], folder / name, due)
             for path in _faults(folder / name):
                 found = True
                 click.echo(f"  fault: {path}")
@@ -78,6 +79,11 @@ def _fuzz(target, folder: Path, seconds: int) -> None:
     with (folder / "tally").open("a") as file:
         print(tally, file=file)
     click.echo(f"{folder.name}: {tally}" + ("" if survived else f", and it died. See {folder / 'log'}."))
+
+
+def _seconds_had(folder: Path) -> int:
+    tally = folder / "tally"
+    return sum(int(line.split()[0]) for line in tally.read_text().splitlines()) if tally.exists() else 0
 
 
 def _replay(target, folder: Path) -> None:
