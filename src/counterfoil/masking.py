@@ -212,6 +212,10 @@ class SharedMasker(Masker):
         borrowed = self._borrowed.get()
         return borrowed.mask(data) if borrowed else super().mask(data)
 
+    def mask_each(self, items: Sequence[bytes]) -> dict[int, tuple[bytes, int]]:
+        borrowed = self._borrowed.get()
+        return borrowed.mask_each(items) if borrowed else super().mask_each(items)
+
     def identifier(self, text: str) -> str:
         borrowed = self._borrowed.get()
         return borrowed.identifier(text) if borrowed else super().identifier(text)

@@ -49,4 +49,5 @@ def desk(tmp_path):
 def small_batches(monkeypatch):
     monkeypatch.setattr("counterfoil.journal.bulk._BATCH_ENTRIES", 4)
     monkeypatch.setattr("counterfoil.formats.logs.assembly.CHUNK_HAPPENINGS", 4)
+    monkeypatch.setattr("counterfoil.journal.sql._CLAIMS_AT_ONCE", 7)
     monkeypatch.setattr("counterfoil.spilling.HELD_MAX", 2)

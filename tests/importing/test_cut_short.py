@@ -6,8 +6,11 @@ import subprocess
 import psutil
 import pytest
 
+from counterfoil.journal.publishing import publish
+from counterfoil.model.errors import BadInput
 from counterfoil.model.imports import Progress
 from counterfoil.records import erasure
+from tests.support import history
 from tests.support.shell import is_gone, python, wait_until
 from tests.support.transcripts import task, transcript
 
@@ -85,3 +88,19 @@ def test_a_bad_line_deep_in_a_log_stores_none_of_it_unless_lenient(desk):
     assert (desk.rows("payloads"), desk.rows("claims"), desk.rows("runs")) == (0, 0, 1)
     [taken] = desk.take(lenient=True).imported
     assert (taken.steps, taken.not_understood) == (102, 2)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_whole_file_that_fails_halfway_leaves_nothing(bench):
+    def stored():
+        with bench.store.read() as reader:
+            return reader.run("a" * 32) is not None, any(reader.entries("a" * 32))
+
+    def changing():
+        yield from history.drafts([history.tool("make")] * 100)
+        assert stored() == (True, True)
+        raise BadInput("It changed while it was being read.")
+
+    with pytest.raises(BadInput):
+        publish(bench.journal, "a" * 32, changing())
+    assert stored() == (False, False)

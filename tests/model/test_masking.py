@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterfoil.masking import Masker
+from counterfoil.masking import Masker, SharedMasker
 
 MASKER = Masker()
 FILLER = "Zq7x" * 10
@@ -76,6 +76,13 @@ def test_the_environments_secrets_are_masked_by_value():
     sentence = 'pä"ss\\word settings.key some-editor'
     for text in (sentence, json.dumps(sentence), json.dumps(sentence, ensure_ascii=False)):
         assert masker.mask(text.encode())[0].strip(b'"') == b"[masked:MY_TOKEN] settings.key some-editor"
+
+
+def test_a_server_masks_a_requests_secrets_in_a_batch_too():
+    masker, batch = SharedMasker(), [b"plain", b"open sesame"]
+    with masker.knowing({b"open sesame": "DOOR"}):
+        assert masker.mask_each(batch) == {1: (b"[masked:DOOR]", 1)}
+    assert masker.mask_each(batch) == {}
 
 
 def test_a_known_value_hides_no_label_and_splits_no_escape():

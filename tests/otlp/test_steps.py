@@ -149,6 +149,23 @@ def test_input_is_uncached_input(run_of, attributes):
     assert step.charge.usage == Usage(input=10, cache_read=60, cache_write=30, output=9)
 
 
+@pytest.mark.parametrize(
+    ("layers", "unpriced"),
+    [
+        ([used(100, 0)], 0),
+        ([{"gen_ai.usage.input_tokens": 100}], 1),
+        ([{"gen_ai.usage.output_tokens": 9}], 1),
+        ([{"gen_ai.usage.input_tokens": 100, "gen_ai.operation.name": "embeddings"}], 0),
+        ([used(100, 9), {"gen_ai.usage.input_tokens": 100}], 0),
+    ],
+)
+def test_a_call_that_lacks_one_of_its_counts_has_no_known_cost(run_of, layers, unpriced):
+    spans = (span(depth + 1, depth or None, 0, 1, chat() | each) for depth, each in enumerate(layers))
+    totals = run_of(*spans).run.totals
+
+    assert (totals.model_calls, totals.unpriced_calls) == (1, unpriced)
+
+
 OPENAI_REPLY = {
     "content": "On it",
     "tool_calls": [{"id": "c", "function": {"name": "t", "arguments": '{"n": 1}'}}],

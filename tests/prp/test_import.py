@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from counterfoil.capture.resuming import Changes, options_to_resume
 from counterfoil.formats.prp import kept_source, source
-from counterfoil.formats.prp.importing import source_fixture
+from counterfoil.formats.prp.kept_source import source_fixture
 from counterfoil.formats.prp.validation import check_fixture
 from counterfoil.gate.requests import Admitted, Outcome, Refused
 from counterfoil.home import Home

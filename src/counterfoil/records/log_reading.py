@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from counterfoil import jsonio
-from counterfoil.evidence.behalf import format as behalf
-from counterfoil.evidence.bundle import format as bundle
 from counterfoil.evidence.bundle import page
+from counterfoil.evidence.versions import FILES_WITH_PROOF
 from counterfoil.formats.logs import assembly, byproducts, naming
 from counterfoil.formats.logs.catalogue import reader_of
 from counterfoil.formats.logs.charges import Pricer
@@ -23,9 +22,7 @@ from counterfoil.model.content import Draft
 from counterfoil.model.errors import BadInput, LimitExceeded
 from counterfoil.prices.book import PriceBook
 
-_EXPORT_FORMATS = tuple(
-    each.removesuffix("v1") for each in (behalf.FORMAT, bundle.FORMAT, bundle.PERIOD_FORMAT)
-)
+_EXPORT_FORMATS = tuple(each.removesuffix("v1") for each in FILES_WITH_PROOF)
 _NAMED_AS_LINES = re.compile(r"\.(jsonl|ndjson)(\.gz|\.zstd?)?$", re.IGNORECASE)
 _WORDS_OF_LOGS = re.compile(
     rb'"(?:plumbline_version|resource_?[sS]pans|schema_version|sessionId|session_meta|role)"\s*[:,]'

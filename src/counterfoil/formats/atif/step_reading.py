@@ -1,15 +1,13 @@
 """One step of a trajectory as acts: a model call with its tool calls, or what the model was told."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 
 from counterfoil.formats.atif import words
 from counterfoil.formats.atif.references import results_of
-from counterfoil.formats.logs.documents import text_or_parts, token_count
 from counterfoil.formats.logs.happenings import Act, Result, Served
 from counterfoil.formats.logs.step_details import restore
+from counterfoil.formats.logs.values import nanodollars, text_or_parts, token_count
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
-from counterfoil.model.money import NANOS_PER_USD, USD_MAX
 from counterfoil.model.pricing import Usage
 from counterfoil.model.vocabulary import Kind, StepStatus
 
@@ -149,10 +147,7 @@ def _kept(step: JsonObject) -> JsonObject | None:
 
 def _served(metrics: JsonObject) -> Served:
     prompt, output = token_count(metrics.get("prompt_tokens")), token_count(metrics.get("completion_tokens"))
-    cost, served = metrics.get("cost_usd"), Served()
-    if isinstance(cost, int | float) and not isinstance(cost, bool) and 0 <= cost <= USD_MAX:
-        # To the nearest, since a float's last digits are noise.
-        served.stated_cost = round(Decimal(cost) * NANOS_PER_USD)
+    served = Served(stated_cost=nanodollars(metrics.get("cost_usd")))
     if prompt is not None or output is not None:
         served.incomplete = prompt is None or output is None
         prompt, extra = prompt or 0, as_object(metrics.get("extra"))

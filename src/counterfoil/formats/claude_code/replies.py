@@ -1,15 +1,12 @@
 """Makes one model call of the `assistant` lines that share a response's id, and a step of each tool call."""
 
-from decimal import Decimal
-
 from counterfoil.formats.claude_code.refusals import response_text
 from counterfoil.formats.claude_code.thread import Call, Reply, Thread
-from counterfoil.formats.logs.documents import token_count
 from counterfoil.formats.logs.happenings import Act, Result, Served
 from counterfoil.formats.logs.unique_ids import is_unique
+from counterfoil.formats.logs.values import nanodollars, token_count
 from counterfoil.formats.model_apis.anthropic import read_usage
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
-from counterfoil.model.money import USD_MAX, to_nanos
 from counterfoil.model.vocabulary import Kind, StepStatus
 
 _MADE_BY_CLIENT = "<synthetic>"
@@ -86,7 +83,7 @@ def served(usage: JsonObject, stated_usd: object = None) -> Served:
     speed, tier = usage.get("speed"), usage.get("service_tier")
     return Served(
         usage=read_usage(usage),
-        stated_cost=None if stated_usd is None else _nanodollars(stated_usd),
+        stated_cost=nanodollars(stated_usd),
         tier=as_text(speed if speed not in _STANDARD else tier if tier not in _STANDARD else None) or None,
         # An advisor's or a fallback's tokens are billed, and the counts leave them out.
         incomplete=any(
@@ -131,8 +128,3 @@ def _open(thread: Thread, identity: tuple[str, str], message: JsonObject, blocks
     )
     thread.reply, thread.asked_at, thread.has_replied = Reply(key, identity, message), None, True
     return thread.reply
-
-
-def _nanodollars(usd: object) -> int | None:
-    is_amount = isinstance(usd, int | float) and not isinstance(usd, bool) and 0 <= usd <= USD_MAX
-    return to_nanos(Decimal(str(usd))) if is_amount else None

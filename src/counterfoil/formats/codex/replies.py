@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from counterfoil.formats.codex.items import output_text
 from counterfoil.formats.codex.thread import Thread
-from counterfoil.formats.logs.documents import token_count
 from counterfoil.formats.logs.happenings import Act, Result, Served
 from counterfoil.formats.logs.unique_ids import is_unique
+from counterfoil.formats.logs.values import token_count
 from counterfoil.formats.model_apis import openai_shared
 from counterfoil.jsonio import JsonObject, as_object, as_text
 from counterfoil.model.pricing import Usage

@@ -4,11 +4,12 @@ import functools
 
 from counterfoil import jsonio
 from counterfoil.formats.logs.charges import SLOT_US, Pricer
-from counterfoil.formats.logs.earlier import Earlier, Ending
+from counterfoil.formats.logs.earlier import Earlier, Settlement
 from counterfoil.formats.logs.happenings import Act, Result
 from counterfoil.formats.logs.naming import Names, request_of
+from counterfoil.formats.logs.values import content_of
 from counterfoil.model.content import Content, Draft
-from counterfoil.model.entries import IMPORTED_API, TEXT_MEDIA, Charge, ModelIntent, StepOpened, StepSettled
+from counterfoil.model.entries import IMPORTED_API, Charge, ModelIntent, StepOpened, StepSettled
 from counterfoil.model.pricing import Billing
 from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
 from counterfoil.spilling import SpillingMap
@@ -16,12 +17,6 @@ from counterfoil.spilling import SpillingMap
 _IMPORTED_CALL = ModelIntent(IMPORTED_API, Billing.BILLED)
 _LLM, _ACTIONS = Kind.LLM.value, (Kind.TOOL_CALL, Kind.SCRIPT)
 _UNCHARGED = (StepStatus.ERROR, StepStatus.DENIED)
-
-
-def content_of(value: object) -> Content:
-    if isinstance(value, str):
-        return Content(value.encode("utf-8", "surrogatepass"), TEXT_MEDIA)
-    return Content(jsonio.dumps(value))
 
 
 class Steps:
@@ -95,7 +90,7 @@ class Steps:
     def finish(self) -> None:
         covers_stored = self.covers_stored
         for index, draft in self._corrections.items():
-            if covers_stored or self._earlier.ending(index) is None:
+            if covers_stored or self._earlier.settlement(index) is None:
                 self._unsettled.pop(index, None)
                 erased = index in self._earlier.erased_steps
                 self._drafts.append(Draft(draft.body, index) if erased else draft)
@@ -129,8 +124,8 @@ class Steps:
             self._drafts.append(draft)
             return
         # Only a step's last result counts, so a correction waits for the log's end.
-        stored, size = self._earlier.ending(index), 0 if output is None else len(output.data)
-        if stored is None or Ending.of(
+        stored, size = self._earlier.settlement(index), 0 if output is None else len(output.data)
+        if stored is None or Settlement.of(
             settled, 0 if index in self._earlier.erased_steps else size
         ).improves_on(stored):
             self._corrections[index] = draft

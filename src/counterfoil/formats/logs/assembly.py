@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from counterfoil import jsonio
-from counterfoil.formats.logs.assembled_steps import Steps, content_of
+from counterfoil.formats.logs.assembled_steps import Steps
 from counterfoil.formats.logs.charges import Pricer
 from counterfoil.formats.logs.earlier import Earlier
 from counterfoil.formats.logs.happenings import (
@@ -20,6 +20,7 @@ from counterfoil.formats.logs.happenings import (
 )
 from counterfoil.formats.logs.log_file import Unreadable
 from counterfoil.formats.logs.naming import Names
+from counterfoil.formats.logs.values import content_of
 from counterfoil.masking import Masker
 from counterfoil.model.content import SOURCE_ROLE, Content, Draft
 from counterfoil.model.entries import (

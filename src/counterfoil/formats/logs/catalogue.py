@@ -1,23 +1,30 @@
-"""The readers, in the order in which they are asked whether a file is theirs."""
+"""The readers, each of which is loaded only once it is wanted."""
 
-from counterfoil.formats.atif.reading import AtifReader
-from counterfoil.formats.claude_code.reader import ClaudeCodeReader
-from counterfoil.formats.codex.reader import CodexReader
+import importlib
+from collections.abc import Iterator
+
 from counterfoil.formats.logs.log_file import LogFile
 from counterfoil.formats.logs.reader import LogReader
-from counterfoil.formats.message_lists.reading import MessageListReader
-from counterfoil.formats.otlp.reader import OtlpReader
-from counterfoil.formats.plumbline.reading import PlumblineReader
 
-READERS: tuple[LogReader, ...] = (
-    CodexReader(),
-    ClaudeCodeReader(),
-    PlumblineReader(),
-    AtifReader(),
-    OtlpReader(),
-    MessageListReader(),
-)
+# In the order in which they are asked whether a file is theirs.
+_READERS = {
+    "codex.reader": "CodexReader",
+    "claude_code.reader": "ClaudeCodeReader",
+    "plumbline.reading": "PlumblineReader",
+    "atif.reading": "AtifReader",
+    "otlp.reader": "OtlpReader",
+    "message_lists.reading": "MessageListReader",
+}
 
 
 def reader_of(log: LogFile) -> LogReader | None:
-    return next((reader for reader in READERS if reader.recognises(log)), None)
+    return next((reader for reader in _readers() if reader.recognises(log)), None)
+
+
+def reader_named(format: str) -> LogReader:
+    return next(reader for reader in _readers() if reader.format == format)
+
+
+def _readers() -> Iterator[LogReader]:
+    for module, name in _READERS.items():
+        yield getattr(importlib.import_module(f"counterfoil.formats.{module}"), name)()

@@ -6,7 +6,6 @@ from typing import Any
 
 from counterfoil import jsonio
 from counterfoil.formats.logs.log_file import LogFile
-from counterfoil.jsonio import as_objects, as_text
 from counterfoil.model.errors import BadInput
 
 
@@ -38,17 +37,3 @@ def not_a(what: str, log: LogFile, place: str, why: str) -> BadInput:
 
 def digest(*values: object) -> str:
     return hashlib.sha256(jsonio.canonical(values)).hexdigest()[:32]
-
-
-def token_count(value: object) -> int | None:
-    """Some writers quote their numbers."""
-    is_digits = isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 11
-    return jsonio.as_count(int(str(value)) if is_digits else value)
-
-
-def text_or_parts(content: object) -> object:
-    """Content that is all text, as text. Any other stays as it is."""
-    parts = as_objects(content)
-    if isinstance(content, list) and len(parts) == len(content) and all("text" in part for part in parts):
-        return "\n".join(as_text(part["text"]) for part in parts)
-    return content

@@ -26,7 +26,7 @@ from counterfoil.spilling import SpillingMap
 _MASKED = 2**32 - 1
 
 
-class Ending(msgspec.Struct, gc=False):
+class Settlement(msgspec.Struct, gc=False):
     """Enough of how a step settled to tell whether its log now says more."""
 
     outcome: int
@@ -35,12 +35,12 @@ class Ending(msgspec.Struct, gc=False):
     output_bytes: int
 
     @classmethod
-    def of(cls, settled: StepSettled, output_bytes: int) -> "Ending":
+    def of(cls, settled: StepSettled, output_bytes: int) -> "Settlement":
         usage = settled.charge.usage if settled.charge else None
         outcome = hash((settled.status, settled.code, settled.denied_by, usage, *settled.facts.items()))
         return cls(outcome, settled.at or 0, usage.output if usage else 0, output_bytes)
 
-    def improves_on(self, stored: "Ending") -> bool:
+    def improves_on(self, stored: "Settlement") -> bool:
         if self.at < stored.at or self.output_tokens < stored.output_tokens:
             return False
         return (
@@ -52,7 +52,7 @@ class Earlier:
     def __init__(self) -> None:
         self.steps = 0
         self.index_by_request: SpillingMap[str, int] = SpillingMap()
-        self._endings: SpillingMap[int, tuple[int, ...]] = SpillingMap()
+        self._settlements: SpillingMap[int, tuple[int, ...]] = SpillingMap()
         self.recalled: dict[int | None, Recalled] = {}
         # The kinds of the steps that an import opened, and was cut short before it could settle.
         self.unsettled: dict[int, str] = {}
@@ -81,7 +81,7 @@ class Earlier:
                 index, output = entry.envelope.step or 0, payloads.get("output")
                 size = 0 if output is None else _MASKED if output.masked else output.size
                 if settled.code != StepCode.NOT_LOGGED:
-                    self._endings.put(index, astuple(Ending.of(settled, size)))
+                    self._settlements.put(index, astuple(Settlement.of(settled, size)))
                 self.unsettled.pop(index, None)
             case Noted(code=NoteCode.HELD_ELSEWHERE, facts=facts):
                 self.held_elsewhere[str(facts["run"])] += int(facts["steps"])
@@ -99,10 +99,10 @@ class Earlier:
         lacking = [key for key in act_keys if self.index_by_request.get(request_of(key)) is None]
         return lacking[0] if lacking and len(act_keys) - len(lacking) < self.steps else None
 
-    def ending(self, index: int) -> Ending | None:
+    def settlement(self, index: int) -> Settlement | None:
         """None for a step whose log gave no result."""
-        numbers = self._endings.get(index)
-        return None if numbers is None else Ending(*numbers)
+        numbers = self._settlements.get(index)
+        return None if numbers is None else Settlement(*numbers)
 
     def note_erased(self, entry: Entry) -> None:
         """For a second pass over a run with erasures, since each comes after what it erased."""

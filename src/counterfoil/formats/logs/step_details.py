@@ -7,8 +7,9 @@ from msgspec.structs import astuple
 
 from counterfoil.formats.logs.happenings import Act, Result, Served
 from counterfoil.jsonio import JsonObject, as_count
+from counterfoil.model.entries import Charge
 from counterfoil.model.money import as_nanos
-from counterfoil.model.pricing import Usage
+from counterfoil.model.pricing import Estimate, Usage
 from counterfoil.model.record import Facts, Record
 from counterfoil.model.state import Run
 from counterfoil.model.step import Step
@@ -16,7 +17,7 @@ from counterfoil.model.vocabulary import Kind, RunStatus, StepStatus
 
 VERSION = 1
 _KINDS, _STATUSES = frozenset(Kind), frozenset(StepStatus)
-_ENDS = (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.CANCELLED, RunStatus.INTERRUPTED)
+ENDS = (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.CANCELLED, RunStatus.INTERRUPTED)
 
 
 class _Charged(Record, frozen=True):
@@ -43,7 +44,12 @@ def run_details(run: Run) -> JsonObject:
 
 def stated_end(details: JsonObject) -> str | None:
     """How the run ended, if `run_details` wrote that it had."""
-    return details["status"] if details.get("status") in _ENDS else None
+    return details["status"] if details.get("status") in ENDS else None
+
+
+def is_counted_in_part(charge: Charge) -> bool:
+    """Whether pricing its usage again would give less than the call may have cost."""
+    return charge.incomplete or charge.estimate == Estimate.PARTIAL
 
 
 def details_of(step: Step) -> Any:
@@ -57,11 +63,7 @@ def details_of(step: Step) -> Any:
         denied_by=settled.denied_by if settled else None,
         facts=opened.facts,
         result_facts=settled.facts if settled else {},
-        charge=None
-        if charge is None
-        else _Charged(
-            charge.usage, None if charge.incomplete or charge.estimate else charge.cost, charge.incomplete
-        ),
+        charge=None if charge is None else _charged(charge),
     )
     return msgspec.to_builtins(details)
 
@@ -88,6 +90,11 @@ def restore(act: Act, written: object) -> bool:
             facts=details.result_facts,
         )
     return True
+
+
+def _charged(charge: Charge) -> _Charged:
+    exact_cost = None if charge.incomplete or charge.estimate else charge.cost
+    return _Charged(charge.usage, exact_cost, is_counted_in_part(charge))
 
 
 def _served(charge: _Charged) -> Served:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from counterfoil import jsonio
-from counterfoil.formats.logs.documents import digest, text_or_parts
+from counterfoil.formats.logs.documents import digest
 from counterfoil.formats.logs.happenings import Act, NotUnderstood, Result, Served
+from counterfoil.formats.logs.values import text_or_parts
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 from counterfoil.model.vocabulary import Kind, StepStatus
 

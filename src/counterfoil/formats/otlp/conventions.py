@@ -5,6 +5,7 @@ import warnings
 from enum import Enum, auto
 
 from counterfoil import jsonio
+from counterfoil.formats.logs.values import token_count
 from counterfoil.formats.otlp.spans import STATUS_ERROR, Span
 from counterfoil.model.pricing import Usage
 
@@ -119,6 +120,12 @@ def usage_of(span: Span) -> Usage | None:
     )
 
 
+def lacks_a_count(span: Span) -> bool:
+    """Whether its usage is too little to price. An embedding has no output."""
+    is_embedding = (span.text(OPERATION, OPENINFERENCE_KIND) or "").lower().startswith("embedding")
+    return _count(span, _INPUT) is None or (_count(span, _OUTPUT) is None and not is_embedding)
+
+
 def failure_of(span: Span) -> str | None:
     """What went wrong, which may be nothing to say. None if nothing did."""
     if span.status != STATUS_ERROR and not span.text("error.type"):
@@ -155,7 +162,4 @@ def _without_sets(value: object) -> object:
 
 
 def _count(span: Span, names: tuple[str, ...]) -> int | None:
-    value = span.first(*names)
-    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 20:
-        value = int(value)
-    return jsonio.as_count(value)
+    return token_count(span.first(*names))

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import defaultdict
 
-from counterfoil.formats.otlp.conventions import Role, model_of, usage_of
+from counterfoil.formats.otlp.conventions import Role, lacks_a_count, model_of, usage_of
 from counterfoil.formats.otlp.spans import Span
 from counterfoil.formats.otlp.tree import Tree, in_time
 from counterfoil.model.pricing import Usage
@@ -21,6 +21,7 @@ class ModelCall:
         # Innermost first, since that one is nearest to the provider.
         self.spans, self.scopes = [span], {span.scope}
         self.usage, self.model = usage_of(span), model_of(span)
+        self.is_incomplete = lacks_a_count(span)
         self.response = span.text("gen_ai.response.id")
 
     @property
@@ -37,7 +38,9 @@ class ModelCall:
         self.model, self.response = self.model or outer.model, self.response or outer.response
         # A layer that tells cached tokens apart knows more than one that does not.
         if self.usage is None or (outer.usage and _cached(outer.usage) and not _cached(self.usage)):
-            self.usage = outer.usage
+            self.usage, self.is_incomplete = outer.usage, outer.is_incomplete
+        elif self.is_incomplete and not outer.is_incomplete:
+            self.usage, self.is_incomplete = outer.usage, False
 
 
 def model_calls(tree: Tree) -> list[ModelCall]:

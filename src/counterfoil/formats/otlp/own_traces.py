@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from counterfoil.formats.logs.happenings import Act, Claimed, Finished, Happening, Planned, Result, Served
+from counterfoil.formats.logs.step_details import ENDS
 from counterfoil.formats.otlp.conventions import call_id_of, usage_of
 from counterfoil.formats.otlp.messages import reply_of
 from counterfoil.formats.otlp.spans import Span
 from counterfoil.jsonio import as_count, as_object
 from counterfoil.model.money import as_nanos
 from counterfoil.model.record import Facts
-from counterfoil.model.vocabulary import Kind, RunStatus, StepStatus
+from counterfoil.model.vocabulary import Kind, StepStatus
 
 RUN_ID = "counterfoil.run.id"
 _SETTLED = frozenset(StepStatus) - {StepStatus.RUNNING}
-_ENDED = (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.CANCELLED, RunStatus.INTERRUPTED)
 _CLAIMS = ("completed", "failed", "aborted", "unknown")
 
 
@@ -43,7 +43,7 @@ def statements(root: Span) -> Iterator[Happening]:
         yield Planned(root.text("counterfoil.plan_source") or "unknown", plan)
     if claim := root.text("counterfoil.outcome.status"):
         yield Claimed(claim if claim in _CLAIMS else "unknown", root.text("counterfoil.outcome.summary"))
-    if (status := root.text("counterfoil.run.status") or "") in _ENDED:
+    if (status := root.text("counterfoil.run.status") or "") in ENDS:
         yield Finished(status, root.end)
 
 
@@ -62,10 +62,18 @@ def _result(span: Span) -> Result | None:
     if span.text("counterfoil.step.kind") == Kind.LLM:
         result.output = (reply.text or None) if (reply := reply_of(span)) else None
         if "counterfoil.cost.known" in span.attributes:
-            cost = span.first("counterfoil.cost.nanodollars")
-            stated = as_nanos(cost)
-            result.served = Served(usage=usage_of(span), stated_cost=stated)
+            result.served = _served(span)
     return result
+
+
+def _served(span: Span) -> Served:
+    """An estimate does not come back as a cost."""
+    is_exact = span.first("counterfoil.cost.known") is True and not span.text("counterfoil.cost.estimate")
+    return Served(
+        usage=usage_of(span),
+        stated_cost=as_nanos(span.first("counterfoil.cost.nanodollars")) if is_exact else None,
+        incomplete=span.first("counterfoil.usage.incomplete") is True,
+    )
 
 
 def _facts(value: object) -> Facts:

@@ -104,7 +104,7 @@ class Steps:
             act.result.output = (reply and reply.text) or act.result.output
             if call.usage is not None:
                 tier = spans[0].text("openai.response.service_tier", "gen_ai.openai.response.service_tier")
-                act.result.served = Served(usage=call.usage, tier=tier)
+                act.result.served = Served(usage=call.usage, tier=tier, incomplete=call.is_incomplete)
         for number, request in enumerate(reply.requests if reply else ()):
             self._asked[f"{key}/{number}"] = Asked(f"{key}/{number}", request, key, call.outer.start or 0)
         return act

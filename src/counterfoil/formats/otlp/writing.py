@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from counterfoil import jsonio
 from counterfoil.formats.logs.run_view import RunView
+from counterfoil.formats.logs.step_details import is_counted_in_part
 from counterfoil.formats.otlp.requests import attributes, requests_of
 from counterfoil.formats.otlp.spans import STATUS_ERROR
 from counterfoil.jsonio import JsonObject, encodable
@@ -144,9 +145,10 @@ class _Trace:
         if (charge := step.charge) is None:
             return values
         cost = {
-            "counterfoil.cost.known": charge.cost is not None,
+            "counterfoil.cost.known": charge.cost is not None and not charge.incomplete,
             "counterfoil.cost.nanodollars": charge.cost,
             "counterfoil.cost.estimate": charge.estimate,
+            "counterfoil.usage.incomplete": is_counted_in_part(charge) or None,
         }
         return values | (_usage(charge.usage) if charge.usage else {}) | cost
 

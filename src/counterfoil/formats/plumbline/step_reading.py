@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from counterfoil.formats.logs.documents import digest, token_count
+from counterfoil.formats.logs.documents import digest
 from counterfoil.formats.logs.happenings import Act, Result, Served
 from counterfoil.formats.logs.step_details import restore
 from counterfoil.formats.logs.times import microseconds
+from counterfoil.formats.logs.values import token_count
 from counterfoil.formats.plumbline import words
 from counterfoil.jsonio import JsonObject, as_object, as_text
 from counterfoil.model.pricing import Usage

@@ -13,7 +13,8 @@ from counterfoil.formats.prp.bindings import ToolCalls, mismatch, strangers
 from counterfoil.formats.prp.findings import UNSUPPORTED_VERSION, Finding, fingerprint, under
 from counterfoil.formats.prp.reducer import REQUEST_ENDINGS, request_in
 from counterfoil.formats.prp.source import LINE_BYTES_MAX, OVERSIZED_LINE, Source
-from counterfoil.formats.prp.validation import RESULT, TERMINAL, check_event, check_fixture, check_request
+from counterfoil.formats.prp.validation import check_event, check_fixture, check_request
+from counterfoil.formats.prp.words import RESULT, TERMINAL
 from counterfoil.jsonio import JsonObject, as_object, as_text
 from counterfoil.model.errors import BadInput
 

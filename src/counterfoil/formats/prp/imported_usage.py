@@ -1,10 +1,9 @@
 """What a `usage.reported` event says that a model call cost. PRP does not check its payload, so nothing is trusted."""
 
-from decimal import Decimal
-
+from counterfoil.formats.logs.values import nanodollars
 from counterfoil.jsonio import JsonObject, as_count, as_object, as_text
 from counterfoil.model.entries import Charge
-from counterfoil.model.money import NANOS_PER_USD, USD_MAX, as_nanos
+from counterfoil.model.money import as_nanos
 from counterfoil.model.pricing import Estimate, Usage
 
 _TOKENS = {
@@ -64,7 +63,6 @@ def _reading(measurement: object) -> _Reading:
     counts = {
         name: count for name, field in _TOKENS.items() if (count := as_count(given.get(field))) is not None
     }
-    usd = given.get("providerCostUsd", -1)
-    if type(usd) in (int, float) and 0 <= usd <= USD_MAX:
-        counts["cost"] = round(Decimal(repr(usd)) * NANOS_PER_USD)
+    if (cost := nanodollars(given.get("providerCostUsd"))) is not None:
+        counts["cost"] = cost
     return counts

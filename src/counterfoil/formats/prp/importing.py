@@ -8,10 +8,10 @@ import msgspec
 
 from counterfoil import jsonio
 from counterfoil.formats.logs import times
+from counterfoil.formats.logs.values import content_of
 from counterfoil.formats.prp import kept_source
 from counterfoil.formats.prp.imported_end import end_of
 from counterfoil.formats.prp.imported_steps import Found, StepFinder
-from counterfoil.formats.prp.kept_source import FORMAT, source_fixture
 from counterfoil.formats.prp.reducer import Snapshot
 from counterfoil.formats.prp.replay import Replay
 from counterfoil.formats.prp.source import Source
@@ -30,8 +30,6 @@ from counterfoil.model.entries import (
     StopDecided,
 )
 from counterfoil.model.vocabulary import Disposition, Kind, NoteCode, RunStatus
-
-__all__ = ["FORMAT", "ImportedRun", "source_fixture"]
 
 _RUN_NAME = re.compile(r"(?!last\Z)\w[\w .+/-]{0,199}")
 
@@ -95,7 +93,7 @@ class ImportedRun:
         )
         driver = as_text(as_object(as_object(self._snapshot.capabilities).get("driver")).get("kind"))
         agent = self._identifier(as_text(self._ours.get("agent")) or driver or "unknown")
-        return RunStarted(agent, next(usable, None), imported=FORMAT, at=self._started_at)
+        return RunStarted(agent, next(usable, None), imported=kept_source.FORMAT, at=self._started_at)
 
     def _end(self) -> AttemptEnded | None:
         if (terminal := self._snapshot.terminal) is None:
@@ -154,9 +152,7 @@ class ImportedRun:
 
 
 def _contents(role: str, value: object) -> dict[str, Content]:
-    if value is None:
-        return {}
-    return {role: text_content(value) if isinstance(value, str) else Content(jsonio.dumps(value))}
+    return {} if value is None else {role: content_of(value)}
 
 
 def _microseconds(text: str) -> int | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from counterfoil import jsonio
 from counterfoil.formats.prp.reducer import joined
-from counterfoil.formats.prp.validation import RESULT, check_command, check_fixture, misnumbered
+from counterfoil.formats.prp.validation import check_command, check_fixture, misnumbered
+from counterfoil.formats.prp.words import RESULT
 from counterfoil.jsonio import JsonObject, as_text
 from counterfoil.masking import Masker
 from counterfoil.model.content import SOURCE_ROLE

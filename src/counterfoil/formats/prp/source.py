@@ -17,6 +17,8 @@ from counterfoil.evidence.bundle import page
 from counterfoil.evidence.lines import clear_errors
 from counterfoil.evidence.packed import unpacked
 from counterfoil.files import UTF16_MARKS
+from counterfoil.formats.logs.catalogue import reader_of
+from counterfoil.formats.logs.log_file import LogFile
 from counterfoil.formats.prp.findings import INVALID_JSON, Finding
 from counterfoil.model.errors import BadInput, LimitExceeded
 
@@ -177,12 +179,11 @@ def is_prp(path: Path) -> bool:
         return False
     if start.startswith(UTF16_MARKS):
         start = start.decode("utf-16", "replace").encode()
-    header = jsonio.loads_object(start.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]) or {}
-    if ("format" in header and "schema" not in header) or _PRP_MARK.search(start) is None:
+    if _PRP_MARK.search(start) is None:
         return False
-    from counterfoil.formats.logs.catalogue import reader_of
-    from counterfoil.formats.logs.log_file import LogFile
-
+    header = jsonio.loads_object(start.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]) or {}
+    if "format" in header and "schema" not in header:
+        return False
     return reader_of(LogFile(path)) is None
 
 

@@ -21,22 +21,9 @@ from counterfoil.formats.prp.shapes import envelopes, outcomes
 from counterfoil.formats.prp.shapes.activity import ACTIVITY_SHAPES
 from counterfoil.formats.prp.shapes.outcomes import RECEIPT_PHASES
 from counterfoil.formats.prp.shapes.requests import Request
+from counterfoil.formats.prp.words import RESULT, TERMINAL
 from counterfoil.jsonio import JsonObject, as_object
 
-__all__ = [
-    "Finding",
-    "check_capabilities",
-    "check_command",
-    "check_event",
-    "check_fixture",
-    "check_identity",
-    "check_payload",
-    "check_request",
-    "check_result",
-    "check_terminal",
-]
-
-RESULT, TERMINAL = "run.result.proposed", "run.terminal"
 _PAYLOAD_VERSIONS = (f"{RECEIPT}/schemaVersion", "/payload/stopReason/schemaVersion")
 # Only these fields are checked in the payloads of all types of event.
 _CHECKED_FIELDS = frozenset(("semantic_tool", "stopReason", *envelopes.AnyPayload.__struct_encode_fields__))

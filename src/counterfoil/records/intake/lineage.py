@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from counterfoil.formats.logs import assembly
-from counterfoil.formats.logs.catalogue import READERS
+from counterfoil.formats.logs.catalogue import reader_named
 from counterfoil.formats.logs.happenings import Act
 from counterfoil.formats.logs.log_file import LogFile
-from counterfoil.formats.logs.reader import LogReader
 from counterfoil.formats.logs.times import microseconds
 from counterfoil.jsonio import as_objects
 from counterfoil.model.errors import BadInput, LimitExceeded
@@ -33,10 +32,6 @@ class Job(NamedTuple):
         return f"source {__version__} {self.unit.format} {self.digest}"
 
 
-def reader_for(unit: Unit) -> LogReader:
-    return next(reader for reader in READERS if reader.format == unit.format)
-
-
 def logs_of(unit: Unit, *, lenient: bool) -> list[LogFile]:
     return [LogFile(file.path, label=file.label, lenient=lenient) for file in unit.files]
 
@@ -53,7 +48,7 @@ def job_of(unit: Unit) -> Job:
 
 
 def with_root(job: Job, *, lenient: bool) -> Job:
-    reader, logs = reader_for(job.unit), logs_of(job.unit, lenient=lenient)
+    reader, logs = reader_named(job.unit.format), logs_of(job.unit, lenient=lenient)
     with contextlib.suppress(BadInput, LimitExceeded, RecursionError):
         for session, chunks in assembly.sessions(reader.read(logs)) if reader.copies_history else ():
             root = next((each.shared for each in next(chunks) if isinstance(each, Act) and each.shared), None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from counterfoil.formats.logs import assembly, naming
+from counterfoil.formats.logs.catalogue import reader_named
 from counterfoil.formats.logs.earlier import Earlier
 from counterfoil.formats.logs.happenings import Happening, Session
 from counterfoil.formats.logs.sharing import Sharing, Supervised
@@ -44,7 +45,7 @@ class Storer:
         before = len(outcome.imported)
         try:
             with log_reading.within_depth(logs[0]):
-                for session, chunks in assembly.sessions(lineage.reader_for(unit).read(logs)):
+                for session, chunks in assembly.sessions(reader_named(unit.format).read(logs)):
                     outcome.imported.append(self._store_run(job, session, chunks))
         except (BadInput, LimitExceeded) as problem:
             self._do_without(job, str(problem), outcome)

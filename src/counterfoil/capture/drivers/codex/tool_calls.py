@@ -12,8 +12,8 @@ from counterfoil.capture.recorder import Recorder
 from counterfoil.capture.tool_trail import ToolTrail
 from counterfoil.formats.codex import items
 from counterfoil.formats.codex.items import Call
-from counterfoil.formats.logs.assembled_steps import content_of
 from counterfoil.formats.logs.happenings import Result
+from counterfoil.formats.logs.values import content_of
 from counterfoil.gate.requests import Admitted, Decision, Outcome, Pending, StepRequest
 from counterfoil.jsonio import JsonObject, as_object
 from counterfoil.model.content import Content, text_content
