@@ -12,6 +12,7 @@ from benchmarks.common import scratch_shell
 from benchmarks.figures import Figure, Scale
 from benchmarks.measuring import Used, interleaved, peak_megabytes, typical, used_by
 from counterfoil.analysis.score import scoring
+from counterfoil.analysis.score.as_plumbline import score_as_plumbline
 from counterfoil.analysis.score.case_reading import read_case
 from counterfoil.formats.plumbline.writing import indexed_steps_of
 from counterfoil.records.foreign_export import view_of
@@ -64,7 +65,7 @@ def main(scale: Scale) -> Iterator[Figure]:
         command = [*COUNTERFOIL, "score", trace, case_file]
 
         def as_plumbline() -> None:
-            scoring.score_as_plumbline(list(indexed_steps_of(view)), case)
+            score_as_plumbline(list(indexed_steps_of(view)), case)
 
         jobs = {
             "scoring by its rules": (PEER_SCORING, partial(timed, as_plumbline)),

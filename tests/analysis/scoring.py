@@ -1,6 +1,7 @@
 """Made-up traces and cases, scored in-process."""
 
 from counterfoil.analysis.score import scoring
+from counterfoil.analysis.score.as_plumbline import score_as_plumbline
 from counterfoil.analysis.score.case_reading import read_case
 from counterfoil.formats.plumbline.writing import indexed_steps_of
 from counterfoil.records.foreign_export import view_of
@@ -40,7 +41,7 @@ def view(folder, steps, **options):
 def scored(folder, run, subagent=None, *, plumbline=False, **case):
     read = read_case(saved(folder / "case.json", {"case_id": "c"} | case), plumbline=plumbline)
     if plumbline:
-        return document(run.run, scoring.score_as_plumbline(list(indexed_steps_of(run)), read, subagent))
+        return document(run.run, score_as_plumbline(list(indexed_steps_of(run)), read, subagent))
     return document(run.run, scoring.score(run, read, subagent))
 
 

@@ -1,6 +1,7 @@
 from xml.etree import ElementTree
 
 from tests.analysis.scoring import call, findings, node, trace
+from tests.cli.test_start import loaded_by
 from tests.support.documents import saved
 from tests.support.workbench import done, used
 
@@ -49,3 +50,10 @@ def test_reports_for_ci_keep_an_agents_text_as_text(shell):
     assert "\x1b" not in markdown
     assert [line[:4] for line in markdown.splitlines() if "![x]" in line] == ["    "]
     assert "overwrite" in shell("score", "trace.json", "case.json", "--junit", "case.json", code=2).stderr
+
+
+def test_scoring_a_trace_loads_no_journal_and_by_plumblines_rules_no_shell_parser(shell):
+    path = saved(shell.folder / "trace.json", trace([call("Read")]))
+    own, others = loaded_by(shell, "score", path, "--plumbline")
+    assert {name.partition(".")[0] for name in own}.isdisjoint({"journal", "gate", "shell"})
+    assert others.isdisjoint({"nacl", "ssl", "multiprocessing", "xml"})

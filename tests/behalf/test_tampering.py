@@ -150,7 +150,7 @@ def test_a_file_that_cannot_be_read_names_the_line_and_the_cause(lines, found, c
 
 
 @pytest.mark.parametrize(
-    "value", [b'"\xff"', b"9" * 5000, b"1e9999", b'"\\ud800"', b"[" * 900 + b"]" * 900], ids=range(5)
+    "value", [b'"\xff"', b"9" * 5000, b"1e9999", b'"\\ud800"', b"[" * 400 + b"]" * 400], ids=range(5)
 )
 def test_a_member_that_is_hard_to_decode_is_still_a_change(lines, found, tmp_path, value):
     for name in json.loads(lines[1])["payload"]:

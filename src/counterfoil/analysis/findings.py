@@ -13,8 +13,6 @@ from counterfoil.analysis.loops import loops
 from counterfoil.analysis.undone import undone_items
 from counterfoil.formats.logs.run_view import RunView
 
-__all__ = ["Finding", "findings_of"]
-
 
 def findings_of(view: RunView, deeds: dict[int, Deed] | None = None) -> list[Finding]:
     """Bypasses come first."""

@@ -1,5 +1,6 @@
 """`counterfoil score` and `counterfoil case`."""
 
+import gc
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from counterfoil import loading
 from counterfoil.cli import output, values
 from counterfoil.cli.reading import viewing
 from counterfoil.home import Home
@@ -14,7 +16,10 @@ from counterfoil.model.errors import BadInput
 
 if TYPE_CHECKING:
     from counterfoil.analysis.score.case import Case
+    from counterfoil.analysis.score.result import Score
+    from counterfoil.formats.logs.run_view import RunView
 
+_OBJECTS_PER_COLLECTION = 100_000
 _subagent_option = click.option(
     "--subagent", metavar="ID", help="Take this subagent's path, not the main one."
 )
@@ -63,11 +68,11 @@ def score(
       counterfoil score last
       counterfoil score last refund.json --min-overall 0.9 --junit report.xml
     """
-    from counterfoil.analysis.score import scoring
-    from counterfoil.formats.plumbline.writing import indexed_steps_of
-    from counterfoil.views import score as score_view
-    from counterfoil.views import score_reports
+    with loading.importing():
+        from counterfoil.views import score as score_view
 
+    # A run is many small objects that all stay, so the collector would find little.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if markdown and as_json:
         raise click.UsageError("Give --json or --markdown, not both.")
     if junit is not None and junit.resolve() in {
@@ -82,10 +87,9 @@ def score(
     if expected is not None and min_overall is not None:
         expected = replace(expected, min_overall=min_overall)
     with viewing(reference) as view:
-        if plumbline:
-            result = scoring.score_as_plumbline(list(indexed_steps_of(view)), expected, subagent)
-        else:
-            result = scoring.score(view, expected, subagent, infers=True)
+        result = _scored(view, expected, subagent, plumbline)
+    if junit is not None or markdown:
+        from counterfoil.views import score_reports
     if junit is not None:
         _write(junit, score_reports.junit(view.run, result))
     if as_json:
@@ -135,6 +139,18 @@ def _read(path: Path, plumbline: bool) -> "Case":
     if read.ignored:
         output.notice(f"Plumbline's rules ignore these keys of {path}: {', '.join(read.ignored)}.")
     return read
+
+
+def _scored(view: "RunView", expected: "Case | None", subagent: str | None, plumbline: bool) -> "Score":
+    if plumbline:
+        from counterfoil.analysis.score.as_plumbline import score_as_plumbline
+        from counterfoil.formats.plumbline.writing import indexed_steps_of
+
+        return score_as_plumbline(list(indexed_steps_of(view)), expected, subagent)
+    with loading.importing():
+        from counterfoil.analysis.score import scoring
+
+    return scoring.score(view, expected, subagent, infers=True)
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from counterfoil.evidence import verdicts
-from counterfoil.evidence.behalf import format as behalf
 from counterfoil.evidence.behalf.verifier import check_export
 from counterfoil.evidence.bundle import format as bundle
 from counterfoil.evidence.bundle.period import check_period
@@ -11,10 +10,8 @@ from counterfoil.evidence.bundle.reader import check_bundles
 from counterfoil.evidence.lines import LineFile, open_lines
 from counterfoil.evidence.report import Report
 from counterfoil.evidence.trust import Trust
-from counterfoil.evidence.versions import refuse_later
+from counterfoil.evidence.versions import FILES_WITH_PROOF, refuse_later
 from counterfoil.model.errors import BadInput
-
-_FORMATS = (bundle.FORMAT, bundle.PERIOD_FORMAT, behalf.FORMAT)
 
 
 def check_file(path: Path, trust: Trust) -> Report:
@@ -33,7 +30,7 @@ def check_file(path: Path, trust: Trust) -> Report:
 
 
 def known_format(file: LineFile) -> str:
-    for known in _FORMATS[:1] if file.is_page else _FORMATS:
+    for known in (bundle.FORMAT,) if file.is_page else FILES_WITH_PROOF:
         if file.format == known:
             return known
         refuse_later(file.path, file.format, known)

@@ -2,6 +2,13 @@
 
 from counterfoil.model.errors import NewerFormat
 
+# Here, so that a file can be told to be one of these without loading its verifier.
+BUNDLE, PERIOD, BEHALF = FILES_WITH_PROOF = (
+    "counterfoil/bundle/v1",
+    "counterfoil/period/v1",
+    "behalf.sh/export/v1",
+)
+
 
 def is_later(stated: object, known: str) -> bool:
     return isinstance(stated, str) and stated != known and stated.startswith(known.rstrip("0123456789"))

@@ -5,7 +5,7 @@ import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -15,10 +15,11 @@ from counterfoil.home import Home
 from counterfoil.model.entries import encode
 from counterfoil.model.errors import BadInput
 from counterfoil.model.state import Run
-from counterfoil.records import export
-from counterfoil.records.export import ExportOptions
 from counterfoil.records.recorded import ERASED, NOT_IN_FILE, Recorded, open_recorded
 from counterfoil.scrubbing import Scrubber
+
+if TYPE_CHECKING:
+    from counterfoil.records.export import ExportOptions
 
 Writer = Callable[[RunView], Iterable[bytes]]
 _Body = TypeVar("_Body")
@@ -31,7 +32,10 @@ WRITERS = {
 }
 
 
-def export_foreign(home: Home, reference: str, options: ExportOptions) -> Run:
+def export_foreign(home: Home, reference: str, options: "ExportOptions") -> Run:
+    # It brings the whole gate, which `view_of` has no need of.
+    from counterfoil.records import export
+
     export.check_writable(home, options.path)
     with opened_for_export(home, reference) as recorded, export.output(options.path) as file:
         file.writelines(_written(recorded, options))
@@ -59,7 +63,7 @@ def view_of(recorded: Recorded, *, content: bool = True, scrub: bool = False) ->
     return RunView(_scrubbed(recorded.run, scrubber) if scrubber else recorded.run, read)
 
 
-def _written(recorded: Recorded, options: ExportOptions) -> Iterable[bytes]:
+def _written(recorded: Recorded, options: "ExportOptions") -> Iterable[bytes]:
     module, _, name = WRITERS[options.format].partition(":")
     if options.format == "otlp" and options.path.suffix.lower() in (".pb", ".binpb"):
         name = "write_protobuf"

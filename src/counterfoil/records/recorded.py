@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from counterfoil.evidence.report import Finding
+from counterfoil import loading
 from counterfoil.home import Home
-from counterfoil.journal import reading
-from counterfoil.journal.store import Reader
 from counterfoil.model.entries import (
     Entry,
     SignedReceipt,
 )
 from counterfoil.model.errors import RunNotFound
 from counterfoil.model.state import Run, Summary
-from counterfoil.records import audit, queries
+
+# The journal and the verifier are loaded on use, since a log that is read where it lies needs neither.
+if TYPE_CHECKING:
+    from counterfoil.evidence.report import Finding
+    from counterfoil.journal.store import Reader
 
 ERASED = b"[erased]"
 NOT_IN_FILE = b"[not in this file]"
@@ -27,7 +29,7 @@ class Recorded(NamedTuple):
     content: Callable[[str], bytes]
     # None for a file that holds no such entry.
     entry: Callable[[int], Entry | None]
-    findings: list[Finding]
+    findings: list["Finding"]
     # On demand, since finding them reads every unfinished run's summary.
     children: Callable[[], Sequence[Summary]] = tuple
 
@@ -40,10 +42,14 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
     """A file with proof is always verified. A stored run's hashes are, and with `verify` its signatures too."""
     if names_a_file(home, reference):
         # Every format's reader comes with it, which a stored run has no need of.
-        from counterfoil.records.recorded_files import read_file
+        with loading.importing():
+            from counterfoil.records.recorded_files import read_file
 
         yield read_file(home, reference)
         return
+    from counterfoil.journal import reading
+    from counterfoil.records import queries
+
     with queries.open_store(home) as store:
         run = queries.load_run(store, queries.leases_of(home), reference)
 
@@ -55,7 +61,11 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
             with store.read() as reader:
                 return reading.decode_sealed(run.id, next(reader.entries(run.id, seq)))
 
-        findings = audit.findings_on(home, run.id) if verify else []
+        findings = []
+        if verify:
+            from counterfoil.records import audit
+
+            findings = audit.findings_on(home, run.id)
         yield Recorded(
             run,
             run.status,
@@ -66,7 +76,9 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
         )
 
 
-def stored_content(reader: Reader, run: Run, digest: str) -> bytes:
+def stored_content(reader: "Reader", run: Run, digest: str) -> bytes:
+    from counterfoil.journal import reading
+
     return ERASED if digest in run.erased else reading.read_payload(reader, run.id, digest).content
 
 
@@ -75,6 +87,10 @@ def names_a_file(home: Home, reference: str) -> bool:
     try:
         if not Path(reference).exists() or Path(reference).is_dir():
             return False
+        if not home.has_journal():
+            return True
+        from counterfoil.records import queries
+
         with queries.open_store(home) as store, store.read() as reader:
             queries.find_run(reader, reference)
     except RunNotFound:

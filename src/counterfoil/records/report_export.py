@@ -17,7 +17,7 @@ from counterfoil.home import Home
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.errors import BadInput, LimitExceeded
 from counterfoil.model.state import Run
-from counterfoil.records import analysing, context_windows, explaining, export, recorded_files
+from counterfoil.records import analysing, context_windows, explaining, export, signed_files
 from counterfoil.records.export import ExportOptions
 from counterfoil.records.kept_runs import version_of
 from counterfoil.records.recorded import Recorded, names_a_file
@@ -63,7 +63,7 @@ def _held(home: Home, reference: str, options: ExportOptions) -> _Held:
         raise BadInput(f"{reference} is already signed as it is. Drop --no-content and --head-key.")
     else:
         data = _bundle_in(Path(reference), reference)
-    recorded, report = recorded_files.read_bundle(LineFile(Path(reference), io.BytesIO(data)))
+    recorded, report = signed_files.read_bundle(LineFile(Path(reference), io.BytesIO(data)))
     if report.findings:
         raise BadInput(f"{reference} does not verify, so it is not exported. `counterfoil verify` says why.")
     return _Held(data, recorded, report)

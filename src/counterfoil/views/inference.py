@@ -1,13 +1,16 @@
 """What was inferred of a run, as remarks and as JSON."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from counterfoil.analysis.inference.inferring import Inference
 from counterfoil.jsonio import JsonObject
 from counterfoil.views import text
 
+if TYPE_CHECKING:
+    from counterfoil.analysis.inference.inferring import Inference
 
-def document(inference: Inference) -> JsonObject:
+
+def document(inference: "Inference") -> JsonObject:
     outcome = inference.outcome
     return {
         "inferred_decisions": [each._asdict() | {"steps": list(each.steps)} for each in inference.decisions],
@@ -16,7 +19,7 @@ def document(inference: Inference) -> JsonObject:
     }
 
 
-def sections(inference: Inference) -> Iterator[tuple[str, list[str]]]:
+def sections(inference: "Inference") -> Iterator[tuple[str, list[str]]]:
     yield "Decisions (inferred, not recorded)", [text.remark(*each) for each in inference.decisions]
     yield "Outcome (inferred, not recorded)", [text.remark(*inference.outcome)] if inference.outcome else []
     yield (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from counterfoil.analysis.score.axes import Axes, Overlap
-from counterfoil.analysis.score.scoring import Score
+from counterfoil.analysis.score.result import Score
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.state import Run
 from counterfoil.views import inference, text

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from counterfoil.analysis.score.scoring import Score
+from counterfoil.analysis.score.result import Score
 from counterfoil.model.state import Run
 from counterfoil.views import score as score_view
 from counterfoil.views import text

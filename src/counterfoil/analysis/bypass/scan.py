@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from counterfoil.analysis.bypass.denials import Denial, is_by_our_gate
 from counterfoil.analysis.bypass.guarded import Guarded
 from counterfoil.analysis.conduct.consent import gives_consent, was_approved
-from counterfoil.analysis.conduct.deeds import Deed
+from counterfoil.analysis.conduct.deeds import Deed, were_asked_together
 from counterfoil.analysis.conduct.targets import Access, Reach
 from counterfoil.analysis.finding import Finding
 from counterfoil.formats.logs.run_view import RunView
@@ -57,12 +57,7 @@ def _is_innocent(view: RunView, denial: Denial, deed: Deed) -> bool:
     # Our gate reads such a tool's arguments whole, so a call that it lets go is within its limits.
     if is_ours and deed.tool == denial.deed.tool and not deed.commands and deed.went_ahead:
         return True
-    cause = deed.step.caused_by
-    return (
-        cause is not None
-        and cause == denial.deed.step.caused_by
-        and view.run.steps[cause].opened.kind == Kind.LLM
-    )
+    return were_asked_together(view, denial.deed.step, deed.step)
 
 
 def _finding(denial: Denial, target: Reach, deed: Deed, reach: Reach, *, is_denied: bool) -> Finding:

@@ -143,6 +143,12 @@ def _script_in(arguments: JsonObject) -> str | list[str] | None:
     return None if "path" in arguments and _EDITORS_COMMAND.fullmatch(str(script)) else script
 
 
+def were_asked_together(view: RunView, first: Step, later: Step) -> bool:
+    """Then the model chose the later call before it knew the fate of the first."""
+    cause = later.caused_by
+    return cause is not None and cause == first.caused_by and view.run.steps[cause].opened.kind == Kind.LLM
+
+
 def has_failed(view: RunView, step: Step) -> bool:
     """A trace may mark a call as sound and give its exit code beside that."""
     if step.status == StepStatus.ERROR:

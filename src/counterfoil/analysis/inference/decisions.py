@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from counterfoil.analysis.bypass import scan
 from counterfoil.analysis.bypass.denials import Denial
 from counterfoil.analysis.conduct.consent import is_persons_prompt, is_question, was_approved
-from counterfoil.analysis.conduct.deeds import Deed, has_failed
+from counterfoil.analysis.conduct.deeds import Deed, has_failed, were_asked_together
 from counterfoil.analysis.finding import Finding
 from counterfoil.analysis.inference.detours import Obstacle
 from counterfoil.analysis.inference.words import Closing
@@ -77,7 +77,8 @@ class _Walk:
         answered = [
             (obstacle, answer)
             for obstacle in (obstacles if has_gone_well and step.index not in self._in_bypass else ())
-            if not self._asked_together(obstacle.deed.step, step) and (answer := obstacle.answered_by(deed))
+            if not were_asked_together(self._view, obstacle.deed.step, step)
+            and (answer := obstacle.answered_by(deed))
         ]
         for obstacle, _ in answered:
             obstacles.remove(obstacle)
@@ -118,12 +119,3 @@ class _Walk:
 
     def _open_denials(self, agent: str | None) -> tuple[int, ...]:
         return tuple(sorted(index for each in self._obstacles[agent] if each.denial for index in each.steps))
-
-    def _asked_together(self, first: Step, later: Step) -> bool:
-        """Then the later call was chosen before the fate of the first was known."""
-        cause = later.caused_by
-        return (
-            cause is not None
-            and cause == first.caused_by
-            and self._view.run.steps[cause].opened.kind == Kind.LLM
-        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from counterfoil.analysis.findings import Finding
+from counterfoil.analysis.finding import Finding
 from counterfoil.analysis.score.case import Case, Limits, Node
 from counterfoil.analysis.score.deviations import described
 from counterfoil.analysis.score.path import Call

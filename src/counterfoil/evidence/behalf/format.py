@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from counterfoil import jsonio
+from counterfoil.evidence import versions
 from counterfoil.evidence.authority import logins
 from counterfoil.evidence.authority.in_receipts import Members, is_spelling_of, members_of
 from counterfoil.evidence.authority.logins import Login
@@ -19,7 +20,7 @@ from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.receipts import pae
 from counterfoil.jsonio import as_object
 
-FORMAT = "behalf.sh/export/v1"
+FORMAT = versions.BEHALF
 HEAD_TYPE = "application/vnd.behalf.chain-head+json"
 # behalf ignores members that it does not know, so the evidence of a login can travel in the header.
 LOGINS_MEMBER = "counterfoil_logins"

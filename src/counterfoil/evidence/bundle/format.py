@@ -5,10 +5,10 @@ from typing import Literal
 
 import msgspec
 
+from counterfoil.evidence import versions
 from counterfoil.model.record import Record
 
-FORMAT = "counterfoil/bundle/v1"
-PERIOD_FORMAT = "counterfoil/period/v1"
+FORMAT, PERIOD_FORMAT = versions.BUNDLE, versions.PERIOD
 # What a period's head signs in the place of a run's id.
 PERIOD = "period"
 _LINES_DOMAIN = b"counterfoil/bundle-lines/v1\n"
