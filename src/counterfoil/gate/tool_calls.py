@@ -148,13 +148,10 @@ class _Admission:
     def _against_limits(self, held: list[Standing]) -> Objection | None:
         if self._step is not None:
             return None
-        name, arguments = (
-            self._gate.journal.masker.identifier(self._request.name),
-            self._payloads.get("input"),
-        )
-        return limits.against_tool_call(
-            self._commit, name, arguments and arguments.ref
-        ) or limits.against_accounts(self._commit, held)
+        name = self._gate.journal.masker.identifier(self._request.name)
+        arguments = self._payloads["input"].ref if "input" in self._payloads else None
+        objection = limits.against_tool_call(self._commit, name, arguments)
+        return objection or limits.against_accounts(self._commit, held)
 
     def _count_payouts(self, assessed: _Assessed) -> Objection | None:
         counted = caps.judge(
