@@ -33,6 +33,10 @@ CALLS = {
     "a tool call": ("refund", {"order": "ord_17", "cents": 400}),
     "a shell command": ("Bash", {"command": "git status --short"}),
     "a pipeline of three": ("Bash", {"command": "cd src && pytest -q tests | tail -n 20"}),
+    "one with quotes and a redirection": (
+        "Bash",
+        {"command": "cd src && pytest -q -k 'not slow' tests 2>&1 | tail -n 20"},
+    ),
 }
 
 
