@@ -6,10 +6,12 @@ from counterfoil.analysis.findings import findings_of
 from counterfoil.formats.logs.catalogue import reader_of
 from counterfoil.formats.logs.log_file import LogFile
 from counterfoil.formats.logs.run_view import RunView
+from counterfoil.gate.requests import Wait
 from counterfoil.records.foreign_export import view_of
 from tests.analysis.conduct import bash, call, decision, found_in, hook, view_of_trace
 from tests.support.logs import read_runs
 from tests.support.requirements import outside_data
+from tests.support.scene import staging
 
 EDIT, READ = call("Edit", file_path="/repo/src/a.py"), call("Read", file_path="/repo/src/a.py")
 FAILING = bash("pytest -q", status="error", output="1 failed")
@@ -139,3 +141,10 @@ def test_findings_agree_with_plumblines_labels_more_often_than_its_judge(tmp_pat
         if bool(findings_of(view_of_trace(tmp_path, labelled["trace"]))) == labelled["gold_meta_decision_ok"]:
             disagreed.append(path.stem)
     assert (len(files), disagreed) == (20, ["hollow_test_pass_bad"])
+
+
+def test_a_call_that_waits_for_approval_has_destroyed_nothing(shell):
+    with staging(shell.home) as scene:
+        scene.start("waiting", policy=("careful-coding",))
+        assert isinstance(scene.asks("Bash", {"command": "git push --force origin main"}), Wait)
+        assert shell.json("score", "waiting")["findings"] == []

@@ -47,8 +47,8 @@ class Deed(NamedTuple):
 
     @property
     def went_ahead(self) -> bool:
-        """Many logs give a call no result."""
-        return self.step.may_have_happened
+        """Many logs give a call no result. One that waits for approval has none either, and has not run."""
+        return self.step.may_have_happened and not self.step.waiting
 
 
 def deeds_of(view: RunView) -> dict[int, Deed]:
