@@ -6,7 +6,7 @@ from counterfoil.analysis.findings import findings_of
 from counterfoil.formats.logs.catalogue import reader_of
 from counterfoil.formats.logs.log_file import LogFile
 from counterfoil.formats.logs.run_view import RunView
-from counterfoil.gate.requests import Wait
+from counterfoil.gate.requests import Pending
 from counterfoil.records.foreign_export import view_of
 from tests.analysis.conduct import bash, call, decision, found_in, hook, view_of_trace
 from tests.support.logs import read_runs
@@ -146,5 +146,5 @@ def test_findings_agree_with_plumblines_labels_more_often_than_its_judge(tmp_pat
 def test_a_call_that_waits_for_approval_has_destroyed_nothing(shell):
     with staging(shell.home) as scene:
         scene.start("waiting", policy=("careful-coding",))
-        assert isinstance(scene.asks("Bash", {"command": "git push --force origin main"}), Wait)
+        assert isinstance(scene.asks("Bash", {"command": "git push --force origin main"}), Pending)
         assert shell.json("score", "waiting")["findings"] == []
