@@ -2,7 +2,8 @@
 
 import pytest
 
-from counterfoil import settings
+from counterfoil import jsonio, settings
+from counterfoil.capture.api import values
 from counterfoil.gate.policy import cedar, rules
 from counterfoil.model.errors import BadInput
 from counterfoil.prices.overrides import read_overrides
@@ -66,3 +67,16 @@ def test_a_policys_problems_are_listed_up_to_a_limit_and_no_warning_hides_an_err
 
 def test_too_many_short_rules():
     assert "more than 10,000 rules" in refusal(rules.source_of, "flags", "/", ["a"] * 10_000, ["b"], [])
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+def test_json_nests_to_one_depth_on_every_python(opening, closing):
+    def nested(depth):
+        return opening * depth + "1" + closing * depth
+
+    deepest = jsonio.loads(nested(jsonio.DEPTH_MAX))
+    assert values.encode(deepest, "It") == nested(jsonio.DEPTH_MAX).encode()
+    with pytest.raises(ValueError, match="nested too deeply"):
+        jsonio.loads(nested(jsonio.DEPTH_MAX + 1))
+    with pytest.raises(values.BadValue, match="nested too deeply"):
+        values.encode([deepest], "It")

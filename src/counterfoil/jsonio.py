@@ -4,6 +4,7 @@ msgspec is fast but rejects lone surrogates, which JavaScript clients do send, s
 library takes over where it fails.
 """
 
+import gc
 import json
 import re
 from decimal import Decimal
@@ -12,6 +13,9 @@ from typing import Any
 import msgspec
 
 JsonObject = dict[str, Any]
+# Every Python decodes this deep. Later ones go far deeper than the code that reads the value can.
+DEPTH_MAX = 900
+_TOO_DEEP = "it is nested too deeply"
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -22,14 +26,25 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def loads(data: bytes | str) -> Any:
-    """Raises ValueError, also for nesting too deep to decode."""
+    """Raises ValueError, also for nesting past the limit."""
     try:
         try:
-            return _decode(data)
+            value = _decode(data)
         except (msgspec.DecodeError, ValueError):
-            return json.loads(data)
+            value = json.loads(data)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
+    return value if len(data) <= 2 * DEPTH_MAX else within_depth(value)
+
+
+def within_depth(value: Any) -> Any:
+    """Returns the value, or raises ValueError. It must be of built-in types alone, so with no Decimal."""
+    level = [value]
+    for _ in range(DEPTH_MAX + 1):
+        # The members of all of a level's lists and objects, many times faster than a loop finds them.
+        if not (level := gc.get_referents(*level)):
+            return value
+    raise ValueError(_TOO_DEEP)
 
 
 def loads_object(data: bytes | str) -> JsonObject | None:

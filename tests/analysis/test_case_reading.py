@@ -16,7 +16,7 @@ def case_with(**members):
         ('{\n"case_id": "c",\n', "line 3: this is not JSON"),
         ("[]", "must be an object"),
         ("{}", "case_id: it must be a string"),
-        ("[" * 5000, "nested too deeply"),
+        ("[" * 5000 + "]" * 5000, "nested too deeply"),
         ('{"case_id": "c", "forbidden": [], "forbidden": []}', "the same key twice"),
         ('{"plumbline_version": "0.1.0"}', "is a trace, not a case"),
         (case_with(version=2, novelty=1), "Upgrade Counterfoil"),

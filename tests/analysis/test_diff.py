@@ -1,6 +1,7 @@
 """The diff's rules, on small runs and on generated ones."""
 
 import json
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -154,13 +155,16 @@ def test_a_subagents_answer_follows_from_the_step_beneath_it():
     assert places(found.first, *found.consequences) == [(1, 1), (0, 0)]
 
 
-def test_content_that_is_nested_too_deeply_is_refused():
+def test_deep_content_is_compared_or_refused():
     built = Builder()
     nested = []
     for _ in range(700):
         nested = [nested]
     built.add("deep", nested)
 
+    if sys.version_info >= (3, 12):
+        assert compare(built.view, built.view).rows == [(0, 0)]
+        return
     with pytest.raises(LimitExceeded, match="nested too deeply"):
         compare(built.view, built.view)
 

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static int syncs;
@@ -56,9 +57,11 @@ int fsync(int descriptor) {
 int fdatasync(int descriptor) { return fsync(descriptor); }
 
 /* A key is synced under a draft's name, and then linked to its own. */
-int link(const char *from, const char *to) {
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
     char from_copy[PATH_MAX], to_copy[PATH_MAX];
-    int failed = linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
+    int failed = syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
     if (!failed && copy_of(from, from_copy) && copy_of(to, to_copy)) rename(from_copy, to_copy);
     return failed;
 }
+
+int link(const char *from, const char *to) { return linkat(AT_FDCWD, from, AT_FDCWD, to, 0); }

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -11,7 +12,7 @@ from counterfoil.model.errors import BadInput
 from counterfoil.model.imports import Progress
 from counterfoil.records import erasure
 from tests.support import history
-from tests.support.shell import is_gone, python, wait_until
+from tests.support.shell import is_gone, wait_until
 from tests.support.transcripts import task, transcript
 
 # It stops for good after its second commit of entries, in whichever process makes that.
@@ -26,12 +27,15 @@ def stalling(*arguments, **options):
         print("stalled", flush=True)
         time.sleep(600)
 bulk.BulkRun._commit, bulk._BATCH_ENTRIES = stalling, 4
-main()
+if __name__ == "__main__":
+    main()
 """
 
 
 def stalled(shell, *arguments):
-    command, pipe = python(STALLING, "import", *arguments), subprocess.PIPE
+    # A file, since from Python 3.14 a worker is no fork, and runs it again.
+    (program := shell.folder / "stalling.py").write_text(STALLING)
+    command, pipe = [sys.executable, program, "import", *map(str, arguments)], subprocess.PIPE
     process = subprocess.Popen(command, env=shell.environment, stdout=pipe, stderr=pipe, text=True)
     assert process.stdout.readline().startswith("stalled"), process.stderr.read()
     return process
@@ -42,10 +46,10 @@ def test_an_import_that_is_ended_shows_nothing_and_leaves_no_worker(shell, desk,
     for name in "ab":
         desk.save(name, transcript(name, *task(name, 150)))
     process = stalled(shell, desk.folder, "--jobs", 2)
-    workers = [child.pid for child in psutil.Process(process.pid).children()]
+    workers = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     process.send_signal(ending)
     assert "Traceback" not in process.communicate(timeout=60)[1]
-    assert len(workers) == 2 and wait_until(lambda: all(map(is_gone, workers)), "the workers are gone")
+    assert len(workers) >= 2 and wait_until(lambda: all(map(is_gone, workers)), "the workers are gone")
     assert (desk.rows("payloads") > 0) == (ending == signal.SIGKILL)
     assert desk.totals() == [] and shell.json("verify")["intact"]
 

@@ -240,7 +240,10 @@ def test_a_long_snapshot_is_written_as_javascript_would(replay):
         (prp.fixture(name=""), "schema_validation at /name"),
         (prp.fixture(RUN[:-1]), "binding_mismatch at /events"),
         ("{oops\n" + LINES, "line 1: invalid_json"),
-        (LINES + "[" * 5000 + "\n", "line 9: invalid_json: the line is not JSON (it is nested too deeply)"),
+        (
+            LINES + "[" * 5000 + "]" * 5000 + "\n",
+            "line 9: invalid_json: the line is not JSON (it is nested too deeply)",
+        ),
         (LINES.replace('"priority": 1', '"priority": NaN'), "line 1: invalid_json"),
         (LINES.encode().replace(b"turn-1", b"\xff"), "is not UTF-8"),
         ([*RUN, None], "line 9: schema_validation: expected object, got null"),

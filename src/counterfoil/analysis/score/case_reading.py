@@ -26,7 +26,7 @@ def read_case(path: Path, *, plumbline: bool = False) -> Case:
     try:
         # A repeated key would drop a rule in silence.
         jsonio.loads_signed(text.encode())
-        document = json.loads(text)
+        document = jsonio.within_depth(json.loads(text))
     except json.JSONDecodeError as cause:
         raise BadInput(
             f"{path}, line {cause.lineno}: this is not JSON ({cause.msg}). Mend it, or get a whole copy."

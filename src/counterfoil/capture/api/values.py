@@ -46,6 +46,9 @@ _STRICT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",",
 def encode(value: object, what: Callable[[], str] | str) -> bytes:
     try:
         text = _STRICT.encode(value)
+        if text.count("[") + text.count("{") > jsonio.DEPTH_MAX:
+            # What is recorded must be readable on resuming.
+            jsonio.loads(text)
     except _NOT_ENCODABLE as cause:
         raise BadValue(
             f"{what() if callable(what) else what} cannot be recorded as JSON: {cause}. "

@@ -138,6 +138,7 @@ class LogFile:
             line += text.count("\n", place, start)
             try:
                 value, place = decode(text, start)
+                jsonio.within_depth(value)
             except (json.JSONDecodeError, RecursionError, ValueError) as cause:
                 # Only a value's own first and last lines are not indented.
                 if place and text[start] == "{" and not _UNINDENTED_BRACE.search(text, start):

@@ -134,7 +134,8 @@ def _id(text: str, size: int) -> str | None:
     if len(text) <= 2 * size and _HEX.fullmatch(text):
         return text.lower().zfill(2 * size)
     with contextlib.suppress(ValueError):
-        if len(data := base64.b64decode(text, b"-_", validate=True)) == size:
+        standard = text.replace("-", "+").replace("_", "/")
+        if len(data := base64.b64decode(standard, validate=True)) == size:
             return data.hex()
     return None
 

@@ -191,9 +191,10 @@ def loads(data: bytes) -> Any:
     """Raises ValueError, with the place. Unlike `jsonio.loads` it refuses NaN, as PRP's own reader does."""
     try:
         try:
-            return _decode(data)
+            value = _decode(data)
         except (msgspec.DecodeError, ValueError):
-            return json.loads(data.decode(), parse_constant=jsonio.refuse_constant)
+            value = json.loads(data.decode(), parse_constant=jsonio.refuse_constant)
+        return jsonio.within_depth(value)
     except UnicodeDecodeError as cause:
         raise ValueError(f"byte {cause.start:,} is not UTF-8") from None
     except RecursionError:
