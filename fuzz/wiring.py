@@ -10,7 +10,7 @@ import msgspec
 from multidict import CIMultiDict
 from yarl import URL
 
-from counterfoil import jsonio, web_client
+from counterfoil import addresses, jsonio, web_client
 from counterfoil.capture import http_proxies
 from counterfoil.capture.drivers.claude_code import loopholes
 from counterfoil.capture.drivers.claude_code.run_settings import HookEndpoint, run_settings
@@ -98,7 +98,7 @@ def header(data: bytes) -> None:
     environment = {"https_proxy": text, "no_proxy": text, "OTEL_EXPORTER_OTLP_HEADERS": text}
     http_proxies.named_for(URL("https://models.test"), environment)
     http_proxies.exempting_loopback(environment)
-    if web_client.is_address(text):
+    if addresses.is_address(text):
         assert URL(text).host and urlsplit(text).hostname.encode("idna")
     for read in (
         lambda: loopholes.require_recent(text),

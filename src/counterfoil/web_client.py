@@ -2,7 +2,6 @@
 
 import email.utils
 import http.client
-import re
 import ssl
 import time
 import urllib.error
@@ -11,13 +10,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from counterfoil.addresses import is_address
 from counterfoil.model.errors import BadInput, Error
 
 TIMEOUT_S = 20
 ANSWER_BYTES_MAX = 2**20
 _CHUNK_BYTES = 2**16
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_AUTHORITY = re.compile(r"(?:[^][\\]*@)?(?:\[[0-9A-Fa-f:.]+(?:%[\w.-]+)?\]|[\w.-]+)(?::[0-9]*)?")
 
 
 class Unreachable(Error):
@@ -42,21 +41,6 @@ class Answer(NamedTuple):
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *args: object, **kwargs: object) -> None:
         """A redirect could lead from HTTPS to HTTP, or to a host that the user never named."""
-
-
-def is_address(url: str) -> bool:
-    """Whether it is http:// or https://, with a host that every HTTP library here reads alike and can look up."""
-    try:
-        parts = urlsplit(url)
-        if b"xn--" in (parts.hostname or "").encode("idna") or not url.isascii():
-            # Only yarl can say whether it takes an international name. It is slow to import.
-            from yarl import URL
-
-            _ = URL(url).host
-        is_plain = url.isprintable() and _AUTHORITY.fullmatch(parts.netloc) is not None
-        return is_plain and parts.scheme in ("http", "https") and parts.port != 0
-    except (ValueError, IndexError):
-        return False
 
 
 def require_address(url: str, *, secure: bool) -> None:

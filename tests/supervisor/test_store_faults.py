@@ -99,6 +99,13 @@ def test_a_store_from_a_newer_version(shell):
     assert "newer" in shell("show", "last", code=2).stderr
 
 
+def test_a_key_of_a_later_version_asks_for_an_upgrade_and_is_not_shown(shell):
+    shell.home.mkdir()
+    (shell.home / "signing.key").write_text("counterfoil-secret-key-v2:" + "5e" * 32)
+    said = refused_to_start(shell)
+    assert "Upgrade Counterfoil" in said and "5e5e" not in said
+
+
 def test_a_damaged_key_is_never_replaced(shell):
     shell.home.mkdir()
     (shell.home / "signing.key").write_text("torn")

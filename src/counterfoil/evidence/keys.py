@@ -10,11 +10,14 @@ from types import ModuleType
 
 from counterfoil import files, jsonio
 from counterfoil.ambient import SYSTEM
+from counterfoil.evidence.versions import refuse_later
 from counterfoil.model.errors import BadInput
 
 SIGNATURE_BYTES = 64
 _KEY_BYTES = 32
-_SECRET_PREFIX = "counterfoil-secret-key-v1:"
+_SECRET_FORMAT = "counterfoil-secret-key-v1"
+_SECRET_PREFIX = f"{_SECRET_FORMAT}:"
+_VERSIONED = re.compile("(counterfoil-secret-key-v[0-9]{1,4}):")
 _SECRET = re.compile(f"(?:{_SECRET_PREFIX})?([0-9a-fA-F]{{64}})")
 # The PKCS #8 wrapping of an Ed25519 seed is one fixed prefix (RFC 8410, section 7).
 _PEM = re.compile(
@@ -97,6 +100,9 @@ def read_key(path: Path) -> SigningKey:
         return SigningKey(bytes.fromhex(match[1]))
     if match := _PEM.fullmatch(text):
         return SigningKey(base64.b64decode(match[1])[-_KEY_BYTES:])
+    # Only its version is quoted, since the rest is the secret.
+    if match := _VERSIONED.match(text):
+        refuse_later(path, match[1], _SECRET_FORMAT)
     raise BadInput(
         f"{path} is not a signing key. It must hold an Ed25519 key in PEM, or its seed as 64 hex digits. "
         "Restore it from a backup, or make one with `openssl genpkey -algorithm ed25519`."

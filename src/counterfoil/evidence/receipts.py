@@ -13,6 +13,7 @@ from counterfoil.evidence.authority import chains
 from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.tokens import holder_of
 from counterfoil.evidence.keys import PublicKey, SigningKey
+from counterfoil.evidence.versions import RECEIPT_SCHEMA
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.entries import ApprovalDecided, ContentErased, PayloadRef, SignedReceipt, StepSettled
 from counterfoil.model.record import Record
@@ -160,7 +161,7 @@ def sign(key: SigningKey, issue: Issue, facts: Facts) -> SignedReceipt:
     standing = chains.weakest(hop.standing for hop in chain) if chain else Standing.ASSERTED
     anchor = {"intent_digest": facts.intent_digest}
     receipt = {
-        "schema_version": "behalf.sh/receipt/v1",
+        "schema_version": RECEIPT_SCHEMA,
         "otel_conventions_version": _CONVENTIONS_VERSION,
         "receipt_id": str(ULID((issue.time // 1000).to_bytes(6) + issue.randomness)),
         "kind": facts.kind,

@@ -1,4 +1,4 @@
-"""Tells a later version of a format from a damaged file. Each format's name ends in `/v` and a number."""
+"""Tells a later version of a format from a damaged file. Each format's name ends in `v` and a number."""
 
 from counterfoil.model.errors import NewerFormat
 
@@ -8,6 +8,7 @@ BUNDLE, PERIOD, BEHALF = FILES_WITH_PROOF = (
     "counterfoil/period/v1",
     "behalf.sh/export/v1",
 )
+RECEIPT_SCHEMA = "behalf.sh/receipt/v1"
 
 
 def is_later(stated: object, known: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 from pathlib import Path
+from urllib.parse import quote
 
 from counterfoil.model.errors import StoreError
 
@@ -54,7 +55,9 @@ def address_of(path: Path) -> str:
     wal = wal_of(path)
     # Reading a WAL database needs a new file beside it, unless we promise that nothing writes.
     is_frozen = not os.access(wal.parent, os.W_OK) and not wal.exists()
-    return path.absolute().as_uri() + "?immutable=1" * is_frozen
+    # From Python 3.14, `as_uri` loads all of urllib, which is slow.
+    quoted = quote(os.fsencode(path.absolute().as_posix().lstrip("/")), safe="/:")
+    return f"file:///{quoted}" + "?immutable=1" * is_frozen
 
 
 def primary_code(error: sqlite3.Error) -> int:

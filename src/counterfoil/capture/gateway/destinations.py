@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from counterfoil import files, jsonio, web_client
+from counterfoil import addresses, files, jsonio
 from counterfoil.model.errors import BadInput, CannotSupervise
 
 ANTHROPIC_API = "https://api.anthropic.com"
@@ -54,7 +54,7 @@ def find_destinations(environment: Mapping[str, str], folder: Path) -> dict[str,
 
 def destination(provider: Provider, variable: str, address: str) -> Destination:
     address = address.strip().rstrip("/")
-    if web_client.is_address(address):
+    if addresses.is_address(address):
         return Destination(provider, address)
     # The value is not shown, as it may hold a password.
     raise CannotSupervise(f"{variable} is not an http:// or https:// address. Correct it, or unset it.")

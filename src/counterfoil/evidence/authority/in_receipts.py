@@ -15,10 +15,9 @@ from counterfoil.evidence.authority.chains import Judged, Standing
 from counterfoil.evidence.authority.logins import Login
 from counterfoil.evidence.authority.tokens import HOPS_MAX, holder_of, token_ref
 from counterfoil.evidence.report import AuthorityTally, ChainSummary
-from counterfoil.evidence.versions import is_later
+from counterfoil.evidence.versions import RECEIPT_SCHEMA, is_later
 from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 
-RECEIPT_SCHEMA = "behalf.sh/receipt/v1"
 Members = Mapping[str, msgspec.Raw]
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
