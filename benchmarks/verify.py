@@ -1,10 +1,12 @@
 """Verifying 100,000 receipts: its rate against raw Ed25519 on all cores, and its peak memory."""
 
+import itertools
 import statistics
 import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import nacl.signing
@@ -50,14 +52,17 @@ def our_seconds_and_megabytes(shell: Shell, path: Path) -> tuple[float, float]:
     """The whole command, start-up included. Memory is the sum over its processes, sampled ten times a second."""
     started, peak = time.perf_counter(), 0
     process = shell.start("verify", path, stdout=subprocess.DEVNULL)
-    whole = psutil.Process(process.pid)
-    while True:
-        try:
-            peak = max(peak, sum(each.memory_info().rss for each in (whole, *whole.children())))
+    whole, children = psutil.Process(process.pid), []
+    for sample in itertools.count():
+        with suppress(psutil.Error):
+            # Finding them reads every process's status, which would take CPU from our side alone.
+            if sample < 10 or sample % 10 == 0:
+                children = whole.children(recursive=True)
+            peak = max(peak, sum(each.memory_info().rss for each in (whole, *children)))
+        with suppress(subprocess.TimeoutExpired):
             assert process.wait(0.1) == 0
-            return time.perf_counter() - started, peak / 10**6
-        except (subprocess.TimeoutExpired, psutil.Error):
-            continue
+            break
+    return time.perf_counter() - started, peak / 10**6
 
 
 def main(scale: Scale) -> Iterator[Figure]:
