@@ -10,9 +10,10 @@ from counterfoil.capture.drivers.driver import Invocation
 from counterfoil.capture.run_options import Limits, RunOptions
 from counterfoil.capture.supervised_run import set_up
 from counterfoil.capture.terms import resolve
-from counterfoil.dispatch import progress
+from counterfoil.dispatch import preparing, progress
 from counterfoil.dispatch.job import held_to, job_of, read_job
-from counterfoil.dispatch.post import matches, parse_pattern
+from counterfoil.dispatch.orders import Dispatch, Order
+from counterfoil.dispatch.post import Post, matches, parse_pattern
 from counterfoil.home import Home
 from counterfoil.model.entries import AttemptEnded, AttemptStarted, StopReason
 from counterfoil.model.errors import BadInput, NewerFormat
@@ -20,6 +21,7 @@ from counterfoil.model.policy import RiskRule
 from counterfoil.model.state import Attempt, Run
 from counterfoil.records.registrar import open_registrar
 from counterfoil.settings import Layers, Settings
+from tests.support.errors import refused
 from tests.support.remote import starting
 
 DIED = AttemptEnded("interrupted", "yielded")
@@ -161,6 +163,19 @@ def test_only_a_crash_or_a_retry_that_was_asked_for_gives_another_attempt(ends, 
     run = run_after(*ends)
     assert progress.is_due(run, 0, retries) == due
     assert progress.is_due(run, len(ends), retries)
+
+
+def test_a_run_is_taken_over_only_so_often_since_it_was_submitted(bench, tmp_path):
+    post = Post("default", (parse_pattern("agent"),), str(tmp_path))
+
+    def prepare(deaths, after):
+        order = Order(post, Dispatch("a", after, 1))
+        return preparing.options_for(bench.registrar, order, run_after(*[DIED] * deaths), job, tmp_path)
+
+    job = read_job({"version": 1, "argv": ["agent"]})
+    assert prepare(11, 1).continuing.run == "a"
+    with refused("too_many_takeovers", "11 times"):
+        prepare(11, 0)
 
 
 def test_the_timeout_covers_every_attempt_since_the_submission():

@@ -40,8 +40,12 @@ def sign_token(key: SigningKey, claims: JsonObject) -> str:
 
 def parse_token(text: str) -> Token:
     """Raises ValueError, saying what is wrong."""
-    if len(text) > TOKEN_BYTES_MAX or text.count(".") != 2:
-        raise ValueError(f"it is not three parts, of at most {TOKEN_BYTES_MAX >> 10} KiB")
+    if len(text) > TOKEN_BYTES_MAX:
+        raise ValueError(
+            f"it is larger than {TOKEN_BYTES_MAX >> 10} KiB, so it must name fewer tools or limits"
+        )
+    if text.count(".") != 2:
+        raise ValueError("it is not three parts")
     header_part, claims_part, signature_part = text.split(".")
     header = as_object(jsonio.loads_signed(from_base64url(header_part)))
     claims = as_object(jsonio.loads_signed(from_base64url(claims_part)))
