@@ -7,6 +7,8 @@ import logging
 from types import SimpleNamespace
 from unittest import mock
 
+from aiohttp import web
+
 from counterfoil import jsonio
 from counterfoil.capture import waiting
 from counterfoil.capture.drivers.audience import Audience
@@ -53,6 +55,7 @@ def played_to(driver: str, *, hooks: bool = False):
         with (
             new_home() as opened,
             mock.patch.object(waiting, "LOOK_AGAIN_S", 0),
+            mock.patch.multiple(web.Response, prepare=_unsent, write_eof=_unsent),
             # The ACP library only logs what a handler of ours raises.
             mock.patch.object(logging.root, "handlers", [_Keeper(faults)]),
         ):
@@ -63,6 +66,10 @@ def played_to(driver: str, *, hooks: bool = False):
                     raise faults[0]
 
     return read
+
+
+async def _unsent(*_: object) -> None:
+    """A hook's answer has no connection to go out on."""
 
 
 class _Keeper(logging.Handler):

@@ -87,10 +87,14 @@ def issuer(data: bytes) -> None:
 
     def answer(url: str) -> web_client.Answer:
         said = answers.get(url.rpartition("/")[2], {})
-        if isinstance(token := said.get("id_token"), dict):
-            parts = (json.dumps(token.get(name)) for name in ("header", "claims"))
-            said = said | {"id_token": raw_token(*parts, STRANGER)}
-        return web_client.Answer(jsonio.as_count(said.get("status")) or 200, json.dumps(said).encode())
+        try:
+            if isinstance(token := said.get("id_token"), dict):
+                parts = (json.dumps(token.get(name)) for name in ("header", "claims"))
+                said = said | {"id_token": raw_token(*parts, STRANGER)}
+            body = json.dumps(said).encode()
+        except RecursionError:
+            body = data
+        return web_client.Answer(jsonio.as_count(said.get("status")) or 200, body)
 
     clock = itertools.count(0, 100)
     time = SimpleNamespace(sleep=lambda _: None, monotonic=lambda: next(clock))

@@ -91,3 +91,9 @@ def test_text_that_has_no_utf8_form_is_left_for_the_issuer_to_refuse(answers):
     issuer = Issuer(NAME, Client("\udcff", "\udcff"))
     assert issuer.post("token_endpoint", device_code="\ud800") == {"error": "invalid_grant"}
     assert "client_id=%3F&" in CodeFlow(issuer, NAME, Challenge.new()).address
+
+
+@pytest.mark.parametrize("token", ["\ud800", raw_token("[" * 10**5, "{}")], ids=["surrogate", "nested"])
+def test_an_id_token_that_cannot_be_decoded_is_refused(answers, token):
+    with pytest.raises(LoginFailed, match="cannot be read"):
+        Issuer(NAME, Client("us")).proof_in({"id_token": token}, "once")

@@ -121,7 +121,7 @@ class Issuer:
     def _signed(self, id_token: str) -> tuple[Login, JsonObject]:
         try:
             key_id = jwt.get_unverified_header(id_token).get("kid")
-        except jwt.PyJWTError as cause:
+        except (jwt.PyJWTError, UnicodeError, RecursionError) as cause:
             raise LoginFailed(
                 f"The ID token cannot be read ({cause}). Ask the issuer for a signed one."
             ) from cause

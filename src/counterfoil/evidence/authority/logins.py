@@ -57,7 +57,7 @@ def signed_claims(login: Login) -> JsonObject:
             raise ValueError(f"the ID token's algorithm is {algorithm}")
         key = jwt.PyJWK(login.issuer_key, algorithm).key
         return as_object(jsonio.loads_signed(jwt.PyJWS().decode(login.id_token, key, algorithms=[algorithm])))
-    except (jwt.PyJWTError, TypeError, KeyError, AttributeError) as cause:
+    except (jwt.PyJWTError, TypeError, KeyError, AttributeError, RecursionError) as cause:
         raise ValueError(f"the ID token is not signed by its issuer's key ({cause})") from cause
 
 
