@@ -2,6 +2,8 @@
 
 import pytest
 
+from counterfoil.formats.otlp import protobuf_form
+from counterfoil.formats.otlp.spans import Malformed
 from counterfoil.gate.policy import cedar
 from counterfoil.home import Server
 from counterfoil.model.errors import StoreError
@@ -28,3 +30,9 @@ def test_a_servers_reply_may_be_nested_too_deeply(monkeypatch, status, body):
     monkeypatch.setattr(connection._Address, "post", lambda *_: reply)
     with pytest.raises(StoreError, match="Counterfoil"):
         connection.Connection(Server("https://runs.test", "token")).call("any", None, wire.Begun)
+
+
+@pytest.mark.parametrize("answer", [{"\ud800": 1}, {"partialSuccess": {"errorMessage": "\ud800"}}])
+def test_a_collectors_answer_may_hold_a_lone_surrogate(answer):
+    with pytest.raises(Malformed):
+        protobuf_form.partial_success(answer)

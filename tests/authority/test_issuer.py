@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from counterfoil import web_client
-from counterfoil.identity import flows
+from counterfoil.identity import flows, people
 from counterfoil.identity.code_flow import Challenge, CodeFlow
 from counterfoil.identity.issuer import Client, Issuer, LoginFailed
 from counterfoil.web_client import Answer
@@ -52,6 +52,8 @@ def tokens(**changes):
         ({"nonce": "twice"}, "for another login"),
         ({"nonce": None}, "for another login"),
         ({"sub": ""}, "names nobody"),
+        ({"sub": "\ud800"}, "no valid text"),
+        ({"email": "\ud800@issuer.test"}, "no valid text"),
     ],
 )
 def test_an_id_token_is_refused_for_each_reason(answers, changes, said):
@@ -97,3 +99,15 @@ def test_text_that_has_no_utf8_form_is_left_for_the_issuer_to_refuse(answers):
 def test_an_id_token_that_cannot_be_decoded_is_refused(answers, token):
     with pytest.raises(LoginFailed, match="cannot be read"):
         Issuer(NAME, Client("us")).proof_in({"id_token": token}, "once")
+
+
+def test_a_login_keeps_only_the_text_of_the_issuers_key(answers):
+    answers["jwks_uri"]["keys"][0] |= {"x5c": ["long"], "note": "\ud800", "\ud800": "note"}
+    login = Issuer(NAME, Client("us")).proof_in(tokens(), "once").login
+    assert login.issuer_key == STRANGER.public.jwk()
+
+
+def test_what_a_page_repeats_of_the_issuers_words_is_valid_text(answers):
+    with pytest.raises(LoginFailed, match="no\ufffd"):
+        Issuer(NAME, Client("us")).proof_in({"error": "no\ud800"}, "once")
+    assert people.name_in({"email": "\ud800@issuer.test", "email_verified": True}) == "\ufffd@issuer.test"

@@ -79,6 +79,9 @@ class Issuer:
             "has expired": isinstance(expiry, int | Decimal) and expiry > time.time() - _CLOCK_SKEW_S,
             "is for another login": claims.get("nonce", None if needs_nonce else nonce) == nonce,
             "names nobody": bool(as_text(claims.get("sub"))),
+            "has a name that is no valid text": _is_text(
+                as_text(claims.get("sub")) + as_text(claims.get("email"))
+            ),
         }
         if problem := next((problem for problem, holds in checks.items() if not holds), None):
             raise LoginFailed(
@@ -127,9 +130,9 @@ class Issuer:
             ) from cause
         for key in as_objects(_get(self.endpoint("jwks_uri")).get("keys")):
             if key_id in (None, key.get("kid")) and key.get("use", "sig") == "sig":
-                login = Login(
-                    logins.FORMAT, id_token, {name: value for name, value in key.items() if name != "x5c"}
-                )
+                # All that a signature needs is plain text. The rest may be long, or impossible to store.
+                needed = {name: value for name, value in key.items() if _is_text(name) and _is_text(value)}
+                login = Login(logins.FORMAT, id_token, needed)
                 try:
                     return login, logins.signed_claims(login)
                 except ValueError:
@@ -141,9 +144,12 @@ class Issuer:
 
 def refused(answer: JsonObject) -> LoginFailed:
     why = ": ".join(filter(None, (as_text(answer.get("error")), as_text(answer.get("error_description")))))
-    return LoginFailed(
-        f"The issuer did not log you in ({why[:300] or 'it gave no ID token'}). Check --client-id, and try again."
-    )
+    said = jsonio.encodable(why[:300]) or "it gave no ID token"
+    return LoginFailed(f"The issuer did not log you in ({said}). Check --client-id, and try again.")
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and jsonio.encodable(value) == value
 
 
 def _require_no_outage(address: str, answer: web_client.Answer) -> None:

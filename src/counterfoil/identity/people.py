@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from counterfoil import files, tomlio, web_client
-from counterfoil.jsonio import JsonObject, as_text
+from counterfoil.jsonio import JsonObject, as_text, encodable
 from counterfoil.model.access import Caller, Role, checked_project
 from counterfoil.model.durations import parse_ms
 from counterfoil.model.errors import BadInput
@@ -89,7 +89,7 @@ def joined(of_id_token: JsonObject, of_user_info: JsonObject) -> JsonObject:
 
 
 def name_in(claims: JsonObject) -> str:
-    return _email(claims) or as_text(claims.get("sub"))
+    return encodable(_email(claims) or as_text(claims.get("sub")))
 
 
 def read_sign_in(path: Path) -> SignIn:

@@ -66,7 +66,8 @@ def partial_success(answer: bytes | JsonObject) -> tuple[int, str]:
             response.ParseFromString(answer)
         else:
             json_format.ParseDict(answer, response, ignore_unknown_fields=True)
-    except (DecodeError, json_format.ParseError):
+    # The last is how protobuf refuses a lone surrogate in a member's name.
+    except (DecodeError, json_format.ParseError, SystemError):
         raise Malformed("it is no answer of OTLP's") from None
     return response.partial_success.rejected_spans, response.partial_success.error_message
 
