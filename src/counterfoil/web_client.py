@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from counterfoil.addresses import is_address
 from counterfoil.model.errors import BadInput, Error
+from counterfoil.timed_http import TimedHandler
 
 TIMEOUT_S = 20
 ANSWER_BYTES_MAX = 2**20
@@ -67,10 +68,8 @@ def request(
     *,
     timeout_s: float = TIMEOUT_S,
 ) -> Answer:
-    deadline = time.monotonic() + timeout_s
-    tls = urllib.request.HTTPSHandler(context=tls_context())
     direct = [urllib.request.ProxyHandler({})] if urlsplit(url).hostname in _LOOPBACK else []
-    opener = urllib.request.build_opener(tls, _NoRedirects(), *direct)
+    opener = urllib.request.build_opener(TimedHandler(tls_context()), _NoRedirects(), *direct)
     try:
         try:
             response = opener.open(urllib.request.Request(url, data, dict(headers or {})), timeout=timeout_s)
@@ -78,15 +77,12 @@ def request(
             response = refusal
         with response:
             body = bytearray()
-            # The socket's timeout is for each read, so an answer that trickles in would never meet it.
             while chunk := response.read1(_CHUNK_BYTES):
                 body += chunk
                 if len(body) > ANSWER_BYTES_MAX:
                     raise Unreachable(
                         f"{url} answered with more than {ANSWER_BYTES_MAX >> 20} MiB. Check the address."
                     )
-                if time.monotonic() > deadline:
-                    raise TimeoutError("timed out")
             return Answer(response.status or 0, bytes(body), response.headers.get("retry-after", ""))
     except (OSError, ValueError, http.client.HTTPException) as cause:
         raise Unreachable(
