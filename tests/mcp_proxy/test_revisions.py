@@ -48,12 +48,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def bridged(shell):
+def bridged(shell, request):
     """A client through the proxy, and its server's script. Its next request has the id 3."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.script = {}
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield BareClient(shell.start("mcp", "--url", f"http://127.0.0.1:{server.server_port}")), server.script
+        options = ("--url", f"http://127.0.0.1:{server.server_port}", *getattr(request, "param", ()))
+        yield BareClient(shell.start("mcp", *options)), server.script
         server.shutdown()
 
 
@@ -154,15 +155,68 @@ def test_a_task_ends_as_its_client_was_told_and_else_in_doubt(bridged, shell):
     assert '"text": "done"' in json.dumps(shell.json("show", "last:0"))
 
 
+HANDLE = {"resultType": "task", "taskId": "t", "status": "working"}
+REFUND = {"name": "refund", "_meta": WITH_TASKS}
+
+
+def announce(client, script, *messages):
+    """The server says these unasked."""
+    script["ping"] = [(200, "".join(map(event, (*messages, {"id": "ping"} | ACKNOWLEDGED))))]
+    client.send({"id": "ping", "method": "ping"})
+    client.reply_to("ping")
+
+
+def now(status, **more):
+    return {"method": "notifications/tasks", "params": HANDLE | {"status": status} | more}
+
+
 def test_a_notification_settles_a_task(bridged, shell):
     client, script = bridged
-    handle = {"resultType": "task", "taskId": "t", "status": "working"}
-    tell(client, script, "tools/call", {"name": "refund", "_meta": WITH_TASKS}, result=handle)
-    done = {"method": "notifications/tasks", "params": handle | {"status": "completed", "result": DONE}}
-    script["ping"] = [(200, event(done) + event({"id": 3} | ACKNOWLEDGED))]
-    client.ask("ping", {})
+    tell(client, script, "tools/call", REFUND, result=HANDLE)
+    announce(client, script, now("completed", result=DONE))
     client.close()
     assert outline(shell.show(), "tool_call") == [("refund", "ok")]
+
+
+def test_a_success_that_the_client_had_stopped_asking_for_answers_its_repeat(bridged):
+    client, script = bridged
+    tell(client, script, "tools/call", REFUND, result=HANDLE)
+    tell(client, script, "tasks/cancel", {"taskId": "t"}, **ACKNOWLEDGED)
+    announce(client, script, now("completed", result=DONE))
+    assert "not sent again" in text_of(client.call("refund"))
+    client.close()
+
+
+@pytest.mark.parametrize("answer", [(200, ""), (401, "")], ids=["lost", "turned_away"])
+def test_a_task_whose_result_did_not_reach_the_client_holds_its_repeat(bridged, answer):
+    client, script = bridged
+    tell(client, script, "tools/call", {"name": "refund", "task": {}}, result={"task": {"taskId": "t"}})
+    script["tasks/result"] = [answer]
+    client.ask("tasks/result", {"taskId": "t"})
+    assert client.call("refund")["_meta"]["counterfoil/code"] == "effect_in_doubt"
+    assert client.ask("tasks/result", {"taskId": "t"}) == DONE
+    assert client.call("refund") == DONE
+    client.close()
+
+
+def test_a_cancelled_call_stays_in_doubt_though_it_became_a_task_that_failed(bridged, shell):
+    client, script = bridged
+    # The stream ends with no reply, and is not to be taken up for some time.
+    script["tools/call"] = [(200, "id: 7\nretry: 30000\n\n")]
+    call = client.start_call("refund")
+    client.send({"method": "notifications/cancelled", "params": {"requestId": call}})
+    announce(client, script, {"id": call, "result": HANDLE}, now("failed"))
+    client.close()
+    assert outline(shell.show(), "tool_call") == [("refund", "in_doubt")]
+
+
+@pytest.mark.parametrize("bridged", [("--ask", "refund")], indirect=True)
+def test_a_handle_for_a_call_that_was_never_sent_starts_no_task(bridged, shell):
+    client, script = bridged
+    call = client.start_call("refund")
+    announce(client, script, {"id": call, "result": HANDLE}, now("completed", result=DONE))
+    client.close()
+    assert outline(shell.show(), "tool_call") == [("refund", "interrupted")]
 
 
 def test_a_call_that_asks_for_a_task_is_refused_with_an_error():

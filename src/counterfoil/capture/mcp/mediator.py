@@ -138,7 +138,7 @@ class Mediator:
                 elif request_id is not None and messages.is_response(message):
                     self._take_reply((channel, request_id), message, resumed)
                 else:
-                    self._tasks.hear(_session_of(channel), tasks.in_notification(message))
+                    self._tasks.hear(_session_of(channel), tasks.in_notification(message), was_asked=False)
 
     def give_up(self, ticket: Ticket, code: str, why: str, *, for_good: bool = True) -> bytes | None:
         """The reply is lost. Returns the answer for a client that is still waiting."""
@@ -150,6 +150,7 @@ class Mediator:
                 del self._open[ticket]
             if told:
                 return None
+            self._tasks.miss(_session_of(ticket[0]), tasks.asked_about(unanswered.request))
             if unanswered.step is not None:
                 self._settle(unanswered.step, without_reply(unanswered.is_effect, code))
             if unanswered.is_effect and unanswered.step is not None:
@@ -168,6 +169,7 @@ class Mediator:
         with self._lock:
             if (unanswered := self._open.pop(ticket, None)) is None:
                 return None
+            self._tasks.miss(_session_of(ticket[0]), tasks.asked_about(unanswered.request))
             if unanswered.step is not None:
                 contents = {"reason": text_content(why)}
                 outcome = Outcome(
@@ -318,12 +320,13 @@ class Mediator:
             self.catalogue.learn(messages.listed_tools(reply))
         session = _session_of(ticket[0])
         if answered.step is None:
-            self._tasks.hear(session, tasks.in_reply(answered.request, reply))
+            self._tasks.hear(session, tasks.in_reply(answered.request, reply), was_asked=True)
             self._record(lambda: self._membership.note_description(answered.request, reply))
             return
-        if (started := tasks.started_by(answered.request, reply)) is not None:
+        if not answered.is_parked and (started := tasks.started_by(answered.request, reply)) is not None:
             self._note_task(answered, reply)
-            self._tasks.start(session, started, answered.step, answered.is_effect)
+            is_abandoned = answered.given_up and not resumed
+            self._tasks.start(session, started, answered.step, answered.is_effect, is_abandoned=is_abandoned)
             return
         outcome = outcome_of(reply, answered.is_effect, heard_late=answered.given_up and resumed)
         # A server answers a cancellation with an error, whatever the call had done by then.

@@ -37,17 +37,23 @@ class OpenTasks:
             task.is_effect and not (task.given_up or task.is_complete) for task in self._tasks.values()
         )
 
-    def start(self, session: str, news: tasks.News, step: StepRef, is_effect: bool) -> None:
+    def start(
+        self, session: str, news: tasks.News, step: StepRef, is_effect: bool, *, is_abandoned: bool
+    ) -> None:
+        """`is_abandoned` says that the client had given up on the call before its handle came."""
         if (session, news.task) in self._tasks:
             self._give_up((session, news.task), "no_reply")
-        self._tasks[session, news.task] = _Task(step, is_effect)
-        self.hear(session, news)
+        self._tasks[session, news.task] = _Task(
+            step, is_effect, is_cancelled=is_abandoned, given_up=is_abandoned
+        )
+        self.hear(session, news, was_asked=not is_abandoned)
 
-    def hear(self, session: str, news: tasks.News | None) -> None:
+    def hear(self, session: str, news: tasks.News | None, *, was_asked: bool) -> None:
+        """A client that was left in doubt may no longer heed what it did not ask for."""
         if news is None or (task := self._tasks.get(key := (session, news.task))) is None:
             return
         if news.reply is not None:
-            outcome = outcome_of(news.reply, task.is_effect, heard_late=True)
+            outcome = outcome_of(news.reply, task.is_effect, heard_late=was_asked)
             del self._tasks[key]
             if outcome.status == StepStatus.OK or not task.is_cancelled:
                 self._settle(task.step, outcome)
@@ -57,6 +63,12 @@ class OpenTasks:
             task.is_cancelled = True
             self._give_up(key, "task_cancelled")
         elif news.status is None and not task.is_complete:
+            self._give_up(key, "no_reply")
+
+    def miss(self, session: str, task_id: str | None) -> None:
+        """The client asked about a task and got no answer, so it may well make the call again."""
+        task = None if task_id is None else self._tasks.get(key := (session, task_id))
+        if task is not None and task.is_effect and not task.is_complete:
             self._give_up(key, "no_reply")
 
     def give_up_all(self, code: str) -> None:

@@ -32,6 +32,12 @@ def in_notification(message: JsonObject) -> News | None:
     return _of_state(messages.params_of(message)) if message.get("method") in _NOTIFICATIONS else None
 
 
+def asked_about(request: JsonObject) -> str | None:
+    """The task whose state or result the request asks for."""
+    is_question = request.get("method") in (_GET, _RESULT)
+    return as_text(messages.params_of(request).get("taskId")) if is_question else None
+
+
 def in_reply(request: JsonObject, reply: JsonObject) -> News | None:
     method, task = request.get("method"), as_text(messages.params_of(request).get("taskId"))
     if reply.get("error") is not None:
