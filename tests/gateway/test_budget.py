@@ -112,6 +112,14 @@ def test_with_no_count_to_be_had_the_bytes_decide(shell, model):
     assert (response.status, response.getheader("x-should-retry"), model.calls) == (402, "false", [])
 
 
+def test_a_count_of_more_than_a_mebibyte_is_not_read(shell, model):
+    with shell.live_run("--budget", "0.20", code=124) as live:
+        for size, status in ((2**20, 200), (2**20 + 1, 402)):
+            model.count_bytes = size
+            assert call(live, messages=long_prompt(100_000 + status)).status == status
+    assert len(model.others) == 2
+
+
 def test_media_is_counted_by_the_provider(shell, model):
     image = {"type": "image", "source": {"type": "url", "url": "https://example.test/cat.png"}}
     with shell.live_run("--budget", "5") as live:

@@ -34,7 +34,7 @@ class ScriptedModel:
         self.script = []
         self.calls, self.others = [], []
         self.truth = Counter()
-        self.counts_tokens = True
+        self.counts_tokens, self.count_bytes = True, 0
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -84,9 +84,8 @@ class ScriptedModel:
             self.others.append(received)
             if last not in ("count_tokens", "input_tokens"):
                 return web.json_response({"path": request.path_qs, "size": len(raw)})
-            return web.json_response(
-                {"input_tokens": len(raw) // 4}, status=200 if self.counts_tokens else 404
-            )
+            count = json.dumps({"input_tokens": len(raw) // 4}).ljust(self.count_bytes)
+            return web.json_response(text=count, status=200 if self.counts_tokens else 404)
         received.body = json.loads(raw)
         self.calls.append(received)
         self.in_flight += 1

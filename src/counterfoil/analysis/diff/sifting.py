@@ -11,7 +11,7 @@ from counterfoil.analysis.diff.noise import Noise
 from counterfoil.formats.logs.run_view import RunView
 from counterfoil.model.vocabulary import Kind, StepCode, StepStatus
 
-# How many steps of its lane may lie between a failure and its retry.
+# How many steps of its lane a retry may come after its failure.
 _RETRY_REACH = 16
 # A call in doubt may have happened, so sending it again is never noise.
 _FAILED = (StepStatus.ERROR, StepStatus.INTERRUPTED)

@@ -23,6 +23,7 @@ from counterfoil.model.pricing import InputBound
 from counterfoil.model.vocabulary import RELAYED_FACT, Kind, Origin
 
 COUNT_TIMEOUT_S = 20
+_COUNT_BYTES_MAX = 2**20
 # Another process sends no signal when it raises the budget or settles a call, so a waiting call looks again.
 _LOOK_AGAIN_S = 0.1
 
@@ -127,10 +128,14 @@ class Admission:
         try:
             async with asyncio.timeout(COUNT_TIMEOUT_S):
                 async with await self._context.upstream.send("POST", url, headers, asked) as response:
-                    answer = await response.read() if response.status == 200 else b""
+                    answer = bytearray()
+                    while response.status == 200 and (chunk := await response.content.readany()):
+                        answer += chunk
+                        if len(answer) > _COUNT_BYTES_MAX:
+                            return None
         except (NeverArrived, *TRANSPORT_ERRORS):
             return None
-        counted = jsonio.as_count((jsonio.loads_object(answer) or {}).get("input_tokens"))
+        counted = jsonio.as_count((jsonio.loads_object(bytes(answer)) or {}).get("input_tokens"))
         if counted is None:
             return None
         includes_held = "previous_response_id" in api.count_fields
