@@ -73,8 +73,9 @@ def or_its_type(value: object) -> object:
 
 def _is_data(value: object) -> bool:
     try:
-        _STRICT.encode(value)
-    except _NOT_ENCODABLE:
+        # As deep as it will lie in a record of an exception.
+        encode([[value]], "")
+    except BadValue:
         return False
     return True
 
