@@ -4,7 +4,7 @@ import re
 import jsonschema
 import pytest
 
-from counterfoil.evidence.behalf.vectors import plain_slot
+from counterfoil.evidence.behalf.vectors import Call, export_of, plain_slot
 from tests.support.requirements import outside_data
 
 NAMES = ("run_9f2a.jsonl", "run_c71e.jsonl", "tiny.jsonl")
@@ -51,6 +51,13 @@ def test_the_two_runs_part_at_the_search_and_differ_only_in_what_follows_from_it
         assert {
             (receipt["otel_conventions_version"], receipt["attribution"]["verification"]) for receipt in run
         } == {("1.29.0", last)}
+
+
+def test_a_session_of_over_a_week_is_still_within_its_grant(shell, monkeypatch):
+    monkeypatch.setattr("counterfoil.evidence.behalf.vectors._STEP_US", 86_400 * 10**6)
+    export = export_of("long", [Call("kb.search", {}, {}, "low")] * 10, last_hop_signed=True)
+    (shell.folder / "long.jsonl").write_bytes(export)
+    assert shell.json("verify", "long.jsonl")["intact"]
 
 
 def test_the_tiny_export_has_a_head_signer_of_its_own(vectors, shell):

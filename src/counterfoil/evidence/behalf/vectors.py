@@ -49,7 +49,9 @@ def export_of(
     run_id: str, calls: Sequence[Call], *, last_hop_signed: bool, separate_head: bool = False
 ) -> bytes:
     emitter, login = _key("emitter"), _login()
-    hops = list(_hops(run_id, login, last_hop_signed))
+    # A very long session must still end within its grant.
+    expires = _STARTED_S + max(_GRANT_LASTS_S, len(calls) * _STEP_US // 10**6)
+    hops = list(_hops(run_id, login, last_hop_signed, expires))
     chain = chains.judge(hops, {login.ref: login})
     file = io.BytesIO()
     write_export(
@@ -77,7 +79,7 @@ def _login() -> Login:
     return Login(logins.FORMAT, f"{signed}.{to_base64url(issuer.sign(signed.encode()))}", issuer.public.jwk())
 
 
-def _hops(run_id: str, login: Login, last_signed: bool) -> Iterator[chains.Hop]:
+def _hops(run_id: str, login: Login, last_signed: bool, expires: int) -> Iterator[chains.Hop]:
     signer, parent = _key("person"), None
     for depth, (holder, actions) in enumerate(_HOLDERS):
         ceiling = {"operation": "refund.issue", "limit": {"amount": "100.00", "currency": "USD"}}
@@ -87,7 +89,7 @@ def _hops(run_id: str, login: Login, last_signed: bool) -> Iterator[chains.Hop]:
             "privileges": [ceiling],
             "intent": "resolve one support ticket",
         }
-        key, expires = _key(holder), _STARTED_S + _GRANT_LASTS_S
+        key = _key(holder)
         claims = issuing.hop_claims(
             key.public, [grant], expires, f"{run_id}-hop{depth}", (parent, depth) if parent else None, 3
         )
