@@ -70,8 +70,10 @@ def memory(scale: Scale) -> Iterator[Figure]:
     shapes = {
         f"{sessions:,} sessions": (sessions, GIGABYTE_LINES // SESSIONS),
         "one session": (1, scale.of(GIGABYTE_LINES, TASK_LINES)),
-        "one session of short lines": (1, scale.of(SHORT_GIGABYTE_LINES, TASK_LINES), 0),
     }
+    # This shape is here for its many steps. Ten times the other session has more, in half the disk.
+    if scale.factor <= 1:
+        shapes["one session of short lines"] = (1, scale.of(SHORT_GIGABYTE_LINES, TASK_LINES), 0)
     for name, shape in shapes.items():
         with scratch_shell() as shell:
             size = write_sessions(shell.folder, *shape)
