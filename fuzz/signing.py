@@ -11,6 +11,7 @@ from counterfoil.evidence.bundle.writer import SignedLines, write_bundle
 from counterfoil.evidence.salting import Salted
 from counterfoil.jsonio import as_object, as_text
 from counterfoil.model.entries import SignedReceipt
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import GENESIS
 from tests.support.workbench import KEY
 
@@ -35,7 +36,7 @@ def bundle(lines: list[dict]) -> bytes:
             entry["receipt"] = _receipt(as_text(receipt.get("payload")).encode(errors="replace"))
         raw = jsonio.dumps(entry | {"run": run, "seq": seq, "prev": head})
         head = chain.entry_hash(raw)
-        entries.append(chain.SealedEntry(seq, raw, head, chain.sign_checkpoint(KEY, run, seq + 1, head)))
+        entries.append(SealedEntry(seq, raw, head, chain.sign_checkpoint(KEY, run, seq + 1, head)))
     written: list[bytes] = []
     write_bundle(SignedLines(written.append, KEY, 0), run=run, entries=entries, payload=contents.get, keys=[])
     return b"\n".join([*written, b""])

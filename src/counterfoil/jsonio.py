@@ -7,12 +7,14 @@ library takes over where it fails.
 import gc
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 JsonObject = dict[str, Any]
+_Text = TypeVar("_Text", bound=bytes | str)
 # Every Python decodes this deep. Later ones go far deeper than the code that reads the value can.
 DEPTH_MAX = 900
 _TOO_DEEP = "it is nested too deeply"
@@ -27,11 +29,23 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def loads(data: bytes | str) -> Any:
     """Raises ValueError, also for nesting past the limit."""
+    return _loads(data, json.loads)
+
+
+def loads_strict(data: bytes) -> Any:
+    """Unlike `loads`, it refuses NaN and any encoding but UTF-8, as JavaScript's readers do."""
+    try:
+        return _loads(data, lambda raw: json.loads(raw.decode(), parse_constant=refuse_constant))
+    except UnicodeDecodeError as cause:
+        raise ValueError(f"byte {cause.start:,} is not UTF-8") from None
+
+
+def _loads(data: _Text, slowly: Callable[[_Text], Any]) -> Any:
     try:
         try:
             value = _decode(data)
         except (msgspec.DecodeError, ValueError):
-            value = json.loads(data)
+            value = slowly(data)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     return value if len(data) <= 2 * DEPTH_MAX else within_depth(value)

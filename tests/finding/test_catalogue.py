@@ -41,7 +41,7 @@ def home_bytes(home):
 @pytest.fixture
 def short_turns(monkeypatch):
     monkeypatch.setattr(catalogue, "_TURN_S", 0)
-    monkeypatch.setattr(catalogue, "_BATCH_ENTRIES", 7)
+    monkeypatch.setattr("counterfoil.records.finding.batches._BATCH_ENTRIES", 7)
 
 
 @on_both_stores

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from counterfoil.evidence.chain import Checkpoint, SealedEntry
 from counterfoil.evidence.checking import check_file
 from counterfoil.evidence.trust import Trust
 from counterfoil.gate.requests import Admitted
@@ -14,6 +13,7 @@ from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.journal.store import RunRow, WitnessRow
 from counterfoil.model.entries import AccountSet
 from counterfoil.model.errors import BadInput
+from counterfoil.model.sealed import Checkpoint, SealedEntry
 from counterfoil.records.audit import verify_store
 from counterfoil.records.export import ExportOptions, export_stored
 from tests.support.workbench import KEY, Workbench, done, make_grant

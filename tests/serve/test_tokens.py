@@ -10,7 +10,7 @@ from counterfoil.evidence import access_tokens
 from counterfoil.home import Server
 from counterfoil.journal.sqlite import SqliteStore
 from counterfoil.masking import Masker
-from counterfoil.model.access import Caller, Role, TokenInfo
+from counterfoil.model.access import Caller, Lock, Role, TokenInfo
 from counterfoil.model.errors import BadInput
 from counterfoil.records import tokens
 from counterfoil.records.remote.connection import connect
@@ -70,7 +70,7 @@ def test_a_repeated_request_adds_nothing_and_cannot_take_over_an_id(fleet):
     with fleet.in_process() as url:
         call = connect(Server(url, admin)).call
         assert call("token.create", wanted, TokenInfo) == call("token.create", wanted, TokenInfo)
-        alike = access_tokens.Lock(lock.id.ljust(64, "0"), lock.key)
+        alike = Lock(lock.id.ljust(64, "0"), lock.key)
         with pytest.raises(BadInput, match="has that id"):
             call("token.create", tokens.Wanted(alike, Caller("x", Role.ADMIN), 60_000), TokenInfo)
     assert [each.name for each in tokens.listed(fleet.home)] == ["admin", "ci"]

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.capture.drivers.driver import Driver
 from counterfoil.capture.gateway.destinations import Destination
 from counterfoil.capture.gateway.held_keys import HeldKeys
@@ -90,7 +90,7 @@ class Reception:
         usual_turn_s = sys.getswitchinterval()
         sys.setswitchinterval(_TURN_S)
         try:
-            with loading.importing():
+            with collector.importing():
                 await asyncio.to_thread(load)
         finally:
             sys.setswitchinterval(usual_turn_s)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from counterfoil import loading
+from counterfoil import collector
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -102,7 +102,7 @@ class Contents(click.Group):
         if cmd_name not in LISTED:
             return None
         module, _, name = LISTED[cmd_name].place.partition(".")
-        with loading.importing():
+        with collector.importing():
             command: click.Command = getattr(importlib.import_module(f"counterfoil.cli.{module}"), name)
         return command
 

@@ -226,7 +226,7 @@ def why(reference: str, as_json: bool) -> int:
       counterfoil why last:3
     """
     from counterfoil.evidence.authority.chains import Standing
-    from counterfoil.records import explaining, grants, queries
+    from counterfoil.records import explaining, grants
     from counterfoil.records.recorded import open_recorded
     from counterfoil.views import chain, payloads
 
@@ -234,7 +234,7 @@ def why(reference: str, as_json: bool) -> int:
     if index is None:
         raise click.UsageError(f"Name a step, as in {name}:0. `counterfoil show` lists them.")
     with open_recorded(Home.locate(), name, verify=True) as recorded:
-        run, step = recorded.run, queries.step_of(recorded.run, index)
+        run, step = recorded.run, recorded.run.step_at(index)
         explanation, revoked = explaining.explain(recorded, step), grants.revoked_ids(Home.locate())
         if as_json:
             subject = {"run": run.id, "index": index, "name": step.opened.name, "status": step.status}

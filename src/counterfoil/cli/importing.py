@@ -1,6 +1,5 @@
 """`counterfoil import`."""
 
-import gc
 import os
 import shlex
 import sys
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from counterfoil import collector
 from counterfoil.cli import output
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput
@@ -39,7 +39,7 @@ def import_(paths: tuple[Path, ...], yes: bool, lenient: bool, jobs: int | None,
       counterfoil import
       counterfoil import ~/.claude/projects traces/ run.cf
     """
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collector.run_rarely(objects=_OBJECTS_PER_COLLECTION)
     from counterfoil.cli.import_progress import ShownProgress
     from counterfoil.records.importing import import_files
     from counterfoil.views import imports

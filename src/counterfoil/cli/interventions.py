@@ -69,13 +69,11 @@ def resolve(
 
 
 def _json(given: str) -> bytes:
-    import json
-
     from counterfoil import jsonio
 
     try:
-        return jsonio.dumps(json.loads(given, parse_constant=jsonio.refuse_constant))
-    except (ValueError, RecursionError) as cause:
+        return jsonio.dumps(jsonio.loads_strict(given.encode(errors="surrogateescape")))
+    except ValueError as cause:
         raise BadInput(
             f"""--result is not JSON: {cause}. Write it like '{{"id": "rf_1"}}' or '"text"'."""
         ) from None

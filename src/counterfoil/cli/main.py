@@ -7,10 +7,10 @@ import sys
 from typing import NoReturn
 
 import counterfoil
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.model.errors import Error
 
-with loading.importing():
+with collector.importing():
     import click
 
     from counterfoil.cli.contents import Contents

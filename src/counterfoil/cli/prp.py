@@ -1,11 +1,11 @@
 """`counterfoil prp`: the Paperclip Runner Protocol."""
 
-import gc
 import sys
 from pathlib import Path
 
 import click
 
+from counterfoil import collector
 from counterfoil.cli import output, prp_runner, values
 from counterfoil.model.words import counted
 
@@ -41,20 +41,16 @@ def replay(path: Path, summary: bool) -> None:
     from counterfoil.formats.prp.source import open_source
 
     # JSON has no cycles, and looking for them in a large fixture would take longer than reading it.
-    gc.disable()
-    try:
-        with open_source(path) as source:
-            replayed = Replay(source)
-            snapshot = replayed.snapshot()
-            if replayed.torn_line is not None:
-                output.notice(f"{source.name}, line {replayed.torn_line}, is cut short, and was left out.")
-            if sys.stdout.isatty():
-                output.document(snapshot.summary() if summary else snapshot.document())
-            else:
-                write_golden(snapshot.summary() if summary else snapshot.members(), sys.stdout.buffer.write)
-                sys.stdout.buffer.flush()
-    finally:
-        gc.enable()
+    with collector.paused(), open_source(path) as source:
+        replayed = Replay(source)
+        snapshot = replayed.snapshot()
+        if replayed.torn_line is not None:
+            output.notice(f"{source.name}, line {replayed.torn_line}, is cut short, and was left out.")
+        if sys.stdout.isatty():
+            output.document(snapshot.summary() if summary else snapshot.document())
+        else:
+            write_golden(snapshot.summary() if summary else snapshot.members(), sys.stdout.buffer.write)
+            sys.stdout.buffer.flush()
 
 
 @prp.command()

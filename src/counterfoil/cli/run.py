@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.cli import output, parameters, rules, supervision, values
 from counterfoil.home import Home
 from counterfoil.model.errors import Error
@@ -105,7 +105,7 @@ def resume(
 
 
 def _supervise(options: Callable[[Home], "RunOptions"], export: Path | None) -> int:
-    with loading.importing():
+    with collector.importing():
         from counterfoil.capture.retrying import run_with_retries
         from counterfoil.capture.supervised_run import EXIT_OUR_FAILURE
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.cli import filters, output, values
 from counterfoil.home import Home
 from counterfoil.model.errors import RunNotFound
@@ -38,7 +38,7 @@ def runs(chosen: Filters, limit: int | None, everything: bool, as_json: bool) ->
       counterfoil runs
       counterfoil runs --folder . --since 7d --status failed
     """
-    with loading.importing():
+    with collector.importing():
         from counterfoil.records.finding.choosing import find_runs
         from counterfoil.records.queries import NO_RUNS
         from counterfoil.views import run_list
@@ -76,7 +76,7 @@ def show(reference: str, as_json: bool) -> int:
       counterfoil show last:3
       counterfoil show last:e7
     """
-    with loading.importing():
+    with collector.importing():
         from counterfoil.model.references import run_and_entry
         from counterfoil.records.recorded import open_recorded
 
@@ -108,10 +108,9 @@ def _run(recorded: "Recorded") -> _Shown:
 
 
 def _step(recorded: "Recorded", index: int) -> _Shown:
-    from counterfoil.records.queries import step_of
     from counterfoil.views import documents, step
 
-    chosen = step_of(recorded.run, index)
+    chosen = recorded.run.step_at(index)
     receipt = None if chosen.receipt_seq is None else recorded.receipt(chosen.receipt_seq)
     parts = (recorded.run, chosen, recorded.content, receipt)
     return partial(documents.step_document, *parts), step.render(*parts)

@@ -1,6 +1,5 @@
 """`counterfoil score` and `counterfoil case`."""
 
-import gc
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.cli import output, values
 from counterfoil.cli.reading import viewing
 from counterfoil.home import Home
@@ -68,11 +67,11 @@ def score(
       counterfoil score last
       counterfoil score last refund.json --min-overall 0.9 --junit report.xml
     """
-    with loading.importing():
+    with collector.importing():
         from counterfoil.views import score as score_view
 
     # A run is many small objects that all stay, so the collector would find little.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collector.run_rarely(objects=_OBJECTS_PER_COLLECTION)
     if markdown and as_json:
         raise click.UsageError("Give --json or --markdown, not both.")
     if junit is not None and junit.resolve() in {
@@ -147,7 +146,7 @@ def _scored(view: "RunView", expected: "Case | None", subagent: str | None, plum
         from counterfoil.formats.plumbline.writing import indexed_steps_of
 
         return score_as_plumbline(list(indexed_steps_of(view)), expected, subagent)
-    with loading.importing():
+    with collector.importing():
         from counterfoil.analysis.score import scoring
 
     return scoring.score(view, expected, subagent, infers=True)

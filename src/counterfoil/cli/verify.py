@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.cli import output, values
 from counterfoil.home import Home
 from counterfoil.model.errors import BadInput, Error
@@ -62,7 +62,7 @@ def verify(
       counterfoil verify run.cf
       counterfoil verify run.cf --trust operator.json --strict
     """
-    with loading.importing():
+    with collector.importing():
         from counterfoil.evidence import verdicts
         from counterfoil.evidence.checking import check_file
         from counterfoil.evidence.trust import read_trust

@@ -12,25 +12,12 @@ from typing import NamedTuple
 
 from counterfoil.ambient import SYSTEM
 from counterfoil.evidence.keys import PublicKey, SigningKey, to_base64url
-from counterfoil.model.access import UNAUTHENTICATED
+from counterfoil.model.access import TOKEN_ID_DIGITS, UNAUTHENTICATED, Lock
 from counterfoil.model.errors import Coded
-from counterfoil.model.record import Record
 
-ID_DIGITS = 16
 _TOKEN = re.compile("cft_[A-Za-z0-9_-]{43}")
-_RUN_TOKEN = re.compile(rf"cfr_([0-9a-f]{{{ID_DIGITS}}})_([A-Za-z0-9-]{{1,64}})_([0-9a-f]{{128}})")
+_RUN_TOKEN = re.compile(rf"cfr_([0-9a-f]{{{TOKEN_ID_DIGITS}}})_([A-Za-z0-9-]{{1,64}})_([0-9a-f]{{128}})")
 _DOMAIN = b"counterfoil-access-token-v1\0"
-
-
-class Lock(Record, frozen=True):
-    """What is stored of a token."""
-
-    digest: str
-    key: str
-
-    @property
-    def id(self) -> str:
-        return self.digest[:ID_DIGITS]
 
 
 class Shown(NamedTuple):
@@ -68,7 +55,7 @@ def for_run(token: str, run_id: str) -> str:
 def parse(token: str) -> Shown | None:
     if _TOKEN.fullmatch(token):
         digest = _hash(b"digest", token).hex()
-        return Shown(digest[:ID_DIGITS], None, digest)
+        return Shown(digest[:TOKEN_ID_DIGITS], None, digest)
     return Shown(*match.groups()) if (match := _RUN_TOKEN.fullmatch(token)) else None
 
 

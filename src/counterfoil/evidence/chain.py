@@ -7,24 +7,10 @@ at a commit's end or a history signed again: that takes a head kept somewhere el
 import hashlib
 
 from counterfoil.evidence.keys import PublicKey, SigningKey
-from counterfoil.model.record import Record
+from counterfoil.model.sealed import Checkpoint
 
 _ENTRY_DOMAIN = b"counterfoil/entry/v1\n"
 _CHECKPOINT_DOMAIN = "counterfoil/checkpoint/v1"
-
-
-class Checkpoint(Record, frozen=True):
-    key: str
-    signature: bytes
-
-
-class SealedEntry(Record, frozen=True):
-    """An entry's exact bytes, as stored. The last entry of each commit has a checkpoint."""
-
-    seq: int
-    raw: bytes
-    hash: str
-    checkpoint: Checkpoint | None = None
 
 
 def entry_hash(raw: bytes) -> str:

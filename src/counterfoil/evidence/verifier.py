@@ -12,13 +12,13 @@ from counterfoil.evidence import approvals, chain, receipts
 from counterfoil.evidence.authority import issuing
 from counterfoil.evidence.authority.in_receipts import ReceiptJudge, members_of
 from counterfoil.evidence.authority.logins import Login
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report
 from counterfoil.model import reducer
 from counterfoil.model.entries import ApprovalDecided, AuthorityPresented, ContentErased, Entry, decode_entry
 from counterfoil.model.errors import IllegalEntry
 from counterfoil.model.record import Record
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import GENESIS, Run
 
 

@@ -30,9 +30,8 @@ from counterfoil.model import reducer
 from counterfoil.model.accounts import Meter, Standing
 from counterfoil.model.content import Contents
 from counterfoil.model.entries import EventReported, Noted, OutcomeStated, PlanStated, StepLinked, StopLifted
-from counterfoil.model.errors import BadInput, Coded
+from counterfoil.model.errors import Coded
 from counterfoil.model.state import Run
-from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import DeniedBy, Kind, StepCode, StepStatus, StopKind
 
 if TYPE_CHECKING:
@@ -87,7 +86,7 @@ class Gate:
         with self._journal.append(lease.run) as commit:
             return fenced(commit.run, lease) or self._referrals.judge(
                 commit,
-                _step_at(commit.run, index),
+                commit.run.step_at(index),
                 request,
                 timeout_ms,
                 evaluator.policy.webhook if evaluator else None,
@@ -99,7 +98,7 @@ class Gate:
         """Record how a step ended. It needs no lease: a late outcome is better than a doubt."""
         payloads = self._journal.pack(run_id, outcome.contents)
         with self._journal.append(run_id) as commit:
-            step = _step_at(commit.run, index)
+            step = commit.run.step_at(index)
             if last_held is not None and (step.attempt or 0) > last_held:
                 # After a restore, an old holder's index may be that of another call.
                 raise Coded(NOT_ITS_SENDER, "forbidden")
@@ -145,7 +144,7 @@ class Gate:
 
     def link(self, lease: Lease, origin: str, index: int, parent: int) -> None:
         with self._journal.append(lease.run) as commit:
-            if _step_at(commit.run, index).parent != parent:
+            if commit.run.step_at(index).parent != parent:
                 commit.add(StepLinked(parent), origin, attempt=lease.attempt, step=index)
 
     def note(
@@ -172,7 +171,7 @@ class Gate:
         payloads = self._journal.pack(lease.run, contents)
         with self._journal.append(lease.run) as commit:
             if step is not None:
-                _step_at(commit.run, step)
+                commit.run.step_at(step)
             if not commit.is_repeat(once):
                 commit.add(body, origin, attempt=lease.attempt, step=step, payloads=payloads)
 
@@ -237,14 +236,6 @@ class Gate:
         return budget.reserve(
             commit.run, purses, self._journal.masker.identifier(request.name), request.model
         )
-
-
-def _step_at(run: Run, index: int) -> Step:
-    if not 0 <= index < len(run.steps):
-        raise BadInput(
-            f"Run {run.id[:8]} has no step {index}. `counterfoil show {run.id[:8]}` lists its steps."
-        )
-    return run.steps[index]
 
 
 def fenced(run: Run, lease: Lease) -> Refused | None:

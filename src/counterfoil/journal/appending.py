@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 
 from counterfoil.evidence import chain
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import SigningKey
 from counterfoil.journal.store import Reader, RunRow, Writer
 from counterfoil.model import reducer
@@ -27,6 +26,7 @@ from counterfoil.model.entries import (
     encode,
 )
 from counterfoil.model.record import Record
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import Balance, Run
 
 _STARTS = (RunStarted, AttemptStarted)

@@ -10,7 +10,6 @@ from typing import IO, cast
 import msgspec
 
 from counterfoil.evidence import chain
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.salting import Salted, salter
 from counterfoil.journal import blobs, reading
 from counterfoil.journal.journal import Journal
@@ -19,6 +18,7 @@ from counterfoil.journal.store import RunRow, Writer
 from counterfoil.model.content import PAYLOAD_BYTES_MAX, Content, Draft
 from counterfoil.model.entries import FORMAT_VERSION, Entry, Envelope, PayloadRef, encode
 from counterfoil.model.errors import LimitExceeded
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import Run
 from counterfoil.model.vocabulary import Origin
 

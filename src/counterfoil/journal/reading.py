@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from counterfoil.evidence.chain import SealedEntry, entry_hash
+from counterfoil.evidence.chain import entry_hash
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.evidence.salting import Salted
 from counterfoil.journal import blobs
@@ -19,6 +19,7 @@ from counterfoil.model.entries import (
     decode_entry,
 )
 from counterfoil.model.errors import IllegalEntry, RunNotFound, StoreDamaged
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import Run
 
 QUOTED_BYTES = 400

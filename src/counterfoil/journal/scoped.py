@@ -1,13 +1,12 @@
 """A store as one project sees it: another project's runs are not there. Budgets and the home stream are shared."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, cast
 
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.journal.store import Reader, RunRow, Store, Writer
 from counterfoil.model.entries import DEFAULT_PROJECT, HOME_STREAM
+from counterfoil.model.sealed import SealedEntry
 
 
 class ScopedStore:
@@ -117,6 +116,9 @@ class ScopedTransaction:
         """So that no project's import hides steps of another's. Applied twice, it gives the claims back."""
         if self._project == DEFAULT_PROJECT:
             return list(claims)
+        # It loads OpenSSL, which listing runs has no need of.
+        import hashlib
+
         mask = int.from_bytes(hashlib.sha256(self._project.encode()).digest()[:7])
         return [claim ^ mask for claim in claims]
 

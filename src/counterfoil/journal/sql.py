@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from counterfoil.evidence.access_tokens import Lock
-from counterfoil.evidence.chain import Checkpoint, SealedEntry
 from counterfoil.journal.store import RunRow, TokenRow, WitnessRow
-from counterfoil.model.access import Role, TokenInfo, TokenKind
+from counterfoil.model.access import Lock, Role, TokenInfo, TokenKind
 from counterfoil.model.entries import DEFAULT_PROJECT, HOME_STREAM, AccountSet, encode
 from counterfoil.model.errors import StoreDamaged
+from counterfoil.model.sealed import Checkpoint, SealedEntry
 from counterfoil.model.state import Balance
 
 RUN_COLUMNS = "id, project, secret, name, started_at, count, head, summary"

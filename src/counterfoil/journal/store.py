@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from counterfoil.evidence.access_tokens import Lock
-from counterfoil.evidence.chain import SealedEntry
-from counterfoil.model.access import TokenInfo
+from counterfoil.model.access import Lock, TokenInfo
 from counterfoil.model.entries import DEFAULT_PROJECT, AccountSet
 from counterfoil.model.record import Record
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import Balance
 
 

@@ -8,6 +8,7 @@ from counterfoil.model.record import Record
 
 # The code of an error that refuses a token or a session.
 UNAUTHENTICATED = "unauthenticated"
+TOKEN_ID_DIGITS = 16
 
 
 class Role(StrEnum):
@@ -55,6 +56,17 @@ class TokenKind(StrEnum):
     TOKEN = "token"
     # It is shown as a cookie, by a person who signed in.
     SESSION = "session"
+
+
+class Lock(Record, frozen=True):
+    """What is stored of a token."""
+
+    digest: str
+    key: str
+
+    @property
+    def id(self) -> str:
+        return self.digest[:TOKEN_ID_DIGITS]
 
 
 class TokenInfo(Record, frozen=True):

@@ -21,6 +21,7 @@ from counterfoil.model.entries import (
     RunLimits,
     StopReason,
 )
+from counterfoil.model.errors import BadInput, Error
 from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import CONTROLLED_KEY, RunStatus, StopKind
 
@@ -216,6 +217,12 @@ class Run(msgspec.Struct, kw_only=True):
     # A controller's commands by key, and the content of what was reported to it.
     commands: dict[str, Commanded] = {}
     reported: list[dict[str, PayloadRef]] = []
+
+    def step_at(self, index: int, missing: type[Error] = BadInput) -> Step:
+        if not 0 <= index < len(self.steps):
+            has = f"Its steps are 0 to {len(self.steps) - 1}." if self.steps else "It has none."
+            raise missing(f"Run {self.id[:8]} has no step {index}. {has}")
+        return self.steps[index]
 
     def charged_levels(self, attempt: int | None) -> list[str]:
         if self.account is None or not attempt or attempt > len(self.attempts):

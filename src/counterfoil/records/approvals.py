@@ -1,6 +1,7 @@
 """Lists the calls that wait for a person, and records that person's answer."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from counterfoil.ambient import SYSTEM
@@ -11,7 +12,6 @@ from counterfoil.model.access import Need
 from counterfoil.model.errors import BadInput, NewerFormat
 from counterfoil.model.policy import decode_policy
 from counterfoil.model.state import Approval, Run
-from counterfoil.model.step import Step
 from counterfoil.model.vocabulary import IdentifiedBy, RunStatus
 from counterfoil.records import grants, queries, witnessing
 from counterfoil.records.recorded import stored_content
@@ -46,14 +46,15 @@ def waiting(home: Home) -> list[Waiting]:
                 else [each for each in run.open_approvals.values() if each.decided is None]
             )
             with store.read() as reader:
-                found += [
-                    _described(reader, run, each) for each in undecided if each.expires_at > SYSTEM.now_us()
-                ]
+                if live := [each for each in undecided if each.expires_at > SYSTEM.now_us()]:
+                    reasons = _reasons_of_rules(reader, run)
+                    found += [_described(reader, run, each, reasons) for each in live]
     return found
 
 
-def _described(reader: Reader, run: Run, approval: Approval) -> Waiting:
-    payloads = run.steps[approval.step].payloads
+def _described(reader: Reader, run: Run, approval: Approval, reasons: Mapping[str, str | None]) -> Waiting:
+    step = run.steps[approval.step]
+    payloads = step.payloads
     arguments, folder = payloads.get("changed_input") or payloads["input"], payloads.get("folder")
     return Waiting(
         run,
@@ -61,25 +62,28 @@ def _described(reader: Reader, run: Run, approval: Approval) -> Waiting:
         stored_content(reader, run, arguments.digest),
         arguments.masked,
         stored_content(reader, run, folder.digest) if folder else None,
-        _reason_of_rule(reader, run, run.steps[approval.step]),
+        reasons.get(step.ruling.rule) if step.ruling else None,
     )
 
 
-def _reason_of_rule(reader: Reader, run: Run, step: Step) -> str | None:
+def _reasons_of_rules(reader: Reader, run: Run) -> dict[str, str | None]:
     """An entry holds only the rule's name, so its words are looked up in the run's policy, as that is masked."""
     from counterfoil.gate.policy import cedar
 
-    if run.policy is None or step.ruling is None:
-        return None
+    if run.policy is None:
+        return {}
     try:
         sources = decode_policy(stored_content(reader, run, run.policy.digest)).sources
         rules = [rule for each in sources for rule in cedar.parse(each.name, each.cedar).rules.values()]
     except (NewerFormat, cedar.BadPolicy):
         # An erasure or a mask has made it unreadable, and the call must still be listed.
-        return None
-    reasons = {rule.reason for rule in rules if rule.asks and rule.name == step.ruling.rule}
+        return {}
+    reasons: dict[str, set[str | None]] = {}
+    for rule in rules:
+        if rule.asks:
+            reasons.setdefault(rule.name, set()).add(rule.reason)
     # Of several rules with one name, we cannot tell which it was.
-    return reasons.pop() if len(reasons) == 1 else None
+    return {name: given.pop() for name, given in reasons.items() if len(given) == 1}
 
 
 def decide(

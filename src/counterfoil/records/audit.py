@@ -8,7 +8,6 @@ from counterfoil import files
 from counterfoil.evidence import verdicts
 from counterfoil.evidence.authority import logins
 from counterfoil.evidence.authority.logins import Login
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.evidence.log.notes import VerifierKey, parse_note
 from counterfoil.evidence.report import NO_INDEX, Fault, Finding, Report, Source
@@ -20,6 +19,7 @@ from counterfoil.journal.store import Reader
 from counterfoil.model.access import Need
 from counterfoil.model.entries import HOME_STREAM, RunAnchored
 from counterfoil.model.errors import BadInput, StoreDamaged
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import Run
 from counterfoil.records import log, queries
 from counterfoil.records.remote.serving import served

@@ -2,19 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from typing import NamedTuple, TypeVar
 
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.home import Home
-from counterfoil.journal import catalogue_file, opening, reading
+from counterfoil.journal import catalogue_file, opening
 from counterfoil.journal.catalogue import Card, Catalogue, CatalogueDamaged, CatalogueUnusable
 from counterfoil.journal.leases import Leases
 from counterfoil.journal.sqlite_catalogue import SqliteCatalogue
-from counterfoil.journal.store import Reader, RunRow, Store
+from counterfoil.journal.store import RunRow, Store
 from counterfoil.model.entries import ContentErased, Entry
-from counterfoil.model.errors import NewerFormat, StoreDamaged, StoreError
+from counterfoil.model.errors import StoreError
 from counterfoil.records import queries
 
 _Found = TypeVar("_Found")
@@ -22,8 +21,6 @@ _Found = TypeVar("_Found")
 Progress = Callable[[int, int], None]
 
 _TURN_S = 0.5
-_BATCH_ENTRIES = 1000
-_BATCH_BYTES = 8 * 2**20
 # For more runs than this, it is quicker to read every card.
 _CARDS_LOOKED_UP_MAX = 1000
 
@@ -94,8 +91,8 @@ class Desk(NamedTuple):
 
     def _advance(self, run_id: str, words: bool) -> tuple[int, bool]:
         """Notes one batch. Returns how many entries that was, and whether there are more."""
-        # A catalogue that is level has no need of it.
-        from counterfoil.records.finding import noting
+        # A catalogue that is level has no need of these.
+        from counterfoil.records.finding import batches, noting
 
         card = self.catalogue.card(run_id)
         with self.store.read() as reader:
@@ -107,7 +104,7 @@ class Desk(NamedTuple):
             card = card or self.catalogue.new_card(run_id, row.started_at, row.count)
             # Entries past the row's count are those of an import that is not yet published.
             start, stop = (card.indexed, card.count) if words else (card.count, row.count)
-            entries = list(_batch(reader, run_id, start, stop))
+            entries = list(batches.batch(reader, run_id, start, stop))
             if not words and _is_outdated(card, row, entries):
                 self.catalogue.forget(card)
                 return 0, True
@@ -178,36 +175,12 @@ def _forget_erased(store: Store, catalogue: Catalogue, leases: Leases) -> None:
     catalogue.scrub()
 
 
-def readable(run_id: str, seq: int, sealed: SealedEntry | None) -> Entry | None:
-    """One damaged run must not keep the others from being found."""
-    try:
-        entry = sealed and reading.decode_sealed(run_id, sealed)
-    except (StoreDamaged, NewerFormat):
-        return None
-    return entry if entry and entry.envelope.seq == seq and entry.envelope.run == run_id else None
-
-
 def _lag(card: Card | None, row: RunRow, words: bool) -> int:
     """About how many entries there are to note."""
     if card is None:
         return row.count * (1 + words)
     behind = 0 if card.head == row.head else max(row.count - card.count, 1)
     return behind + (max(row.count - card.indexed, 0) if words else 0)
-
-
-def _batch(reader: Reader, run_id: str, start: int, stop: int) -> Iterator[Entry]:
-    """It ends early at an entry that is missing or cannot be read."""
-    size = 0
-    for seq, sealed in zip(
-        range(start, min(stop, start + _BATCH_ENTRIES)), reader.entries(run_id, start), strict=False
-    ):
-        if (entry := readable(run_id, seq, sealed)) is None:
-            return
-        yield entry
-        for ref in entry.envelope.payloads.values():
-            size += ref.size
-        if size > _BATCH_BYTES:
-            return
 
 
 def _is_outdated(card: Card, row: RunRow, entries: Sequence[Entry]) -> bool:

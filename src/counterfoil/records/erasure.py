@@ -129,7 +129,7 @@ def _runs(store: Store, leases: Leases, selection: Selection) -> Iterator[Run]:
             continue
         run = queries.load_run(store, leases, row.id)
         if selection.step is not None:
-            queries.step_of(run, selection.step)
+            run.step_at(selection.step)
         ended_at = (run.attempts[-1].ended_at if run.attempts else None) or max(
             [run.started_at, *(step.started_at for step in run.steps)]
         )

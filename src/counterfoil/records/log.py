@@ -6,13 +6,13 @@ import hashlib
 import msgspec
 
 from counterfoil.evidence.bundle.format import CheckpointLine, LeafLine, Line
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import SigningKey
 from counterfoil.evidence.log.merkle import Tree
 from counterfoil.evidence.log.notes import LOG_KEY, Note, VerifierKey, parse_note, sign_note
 from counterfoil.home import Home
 from counterfoil.journal.store import Reader
 from counterfoil.model.entries import HOME_STREAM
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.records import keyring
 
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from counterfoil.ambient import SYSTEM
 from counterfoil.evidence.bundle.format import PERIOD, PERIOD_FORMAT, PeriodHeaderLine, RunLine
 from counterfoil.evidence.bundle.period import first_leaf_needed, runs_of_period
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.home import Home
 from counterfoil.journal import reading
 from counterfoil.journal.store import Reader
 from counterfoil.model.access import Need
 from counterfoil.model.entries import HOME_STREAM, PeriodClosed, RunAnchored
 from counterfoil.model.errors import BadInput, StoreError
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.vocabulary import Origin
 from counterfoil.records import audit, export, keyring, log, queries, witnessing
 from counterfoil.records.export import ExportOptions

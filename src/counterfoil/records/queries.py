@@ -7,15 +7,13 @@ from typing import cast
 import msgspec
 
 from counterfoil.home import DATABASE_VARIABLE, SERVER_VARIABLE, Home
-from counterfoil.journal import opening, reading
+from counterfoil.journal import opening
 from counterfoil.journal.leases import Leases
 from counterfoil.journal.scoped import scoped
 from counterfoil.journal.store import Reader, RunRow, Store
-from counterfoil.model import reducer
 from counterfoil.model.errors import BadInput, RunNotFound, StoreDamaged
 from counterfoil.model.references import RUN_ID
 from counterfoil.model.state import Run, Summary
-from counterfoil.model.step import Step
 
 NO_RUNS = "There are no runs yet. Record one with `counterfoil run -- COMMAND`, or see `counterfoil demo`."
 
@@ -80,6 +78,10 @@ def current_run(home: Home, reference: str) -> Run:
 
 
 def load_run(store: Store, leases: Leases, reference: str) -> Run:
+    # Listing runs has no need of these.
+    from counterfoil.journal import reading
+    from counterfoil.model import reducer
+
     with store.read() as reader:
         row = find_run(reader, reference)
         run = Run(id=row.id)
@@ -133,10 +135,3 @@ def stored_summary(row: RunRow) -> Summary:
 
 def is_abandoned(summary: Summary, leases: Leases) -> bool:
     return summary.is_open and not leases.is_held(summary.id, summary.attempt)
-
-
-def step_of(run: Run, index: int) -> Step:
-    if index >= len(run.steps):
-        has = f"Its steps are 0 to {len(run.steps) - 1}." if run.steps else "It has none."
-        raise RunNotFound(f"Run {run.id[:8]} has no step {index}. {has}")
-    return run.steps[index]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from counterfoil import loading
+from counterfoil import collector
 from counterfoil.home import Home
 from counterfoil.model.entries import (
     Entry,
@@ -42,7 +42,7 @@ def open_recorded(home: Home, reference: str, *, verify: bool = False) -> Iterat
     """A file with proof is always verified. A stored run's hashes are, and with `verify` its signatures too."""
     if names_a_file(home, reference):
         # Every format's reader comes with it, which a stored run has no need of.
-        with loading.importing():
+        with collector.importing():
             from counterfoil.records.recorded_files import read_file
 
         yield read_file(home, reference)

@@ -8,12 +8,11 @@ import msgspec
 
 from counterfoil.ambient import SYSTEM
 from counterfoil.evidence import access_tokens
-from counterfoil.evidence.access_tokens import Lock
 from counterfoil.evidence.keys import PublicKey
 from counterfoil.home import Home
 from counterfoil.journal import opening
 from counterfoil.journal.store import Store, TokenRow
-from counterfoil.model.access import Caller, TokenInfo, TokenKind, checked_project
+from counterfoil.model.access import Caller, Lock, TokenInfo, TokenKind, checked_project
 from counterfoil.model.durations import DURATION_DAYS_MAX
 from counterfoil.model.errors import BadInput, Coded
 from counterfoil.model.record import Record

@@ -1,9 +1,9 @@
 """Compares two runs: sift, align, find the differences, and follow them forward."""
 
-import gc
 from collections import Counter
 from typing import NamedTuple
 
+from counterfoil import collector
 from counterfoil.analysis.diff.alignment import align
 from counterfoil.analysis.diff.differences import Difference, difference_of
 from counterfoil.analysis.diff.moves import ACTIONS, Move
@@ -30,18 +30,14 @@ class Comparison(NamedTuple):
 
 
 def compare(a: RunView, b: RunView, noise: Noise | None = None) -> Comparison:
-    # It makes no cycles, and the collector would walk both runs again and again as it goes.
-    was_collecting = gc.isenabled()
-    gc.disable()
     try:
-        return _compare(a, b, noise or Noise())
+        # The collector would walk both runs again and again.
+        with collector.paused():
+            return _compare(a, b, noise or Noise())
     except RecursionError:
         raise LimitExceeded(
             "A step's content is nested too deeply to compare. `counterfoil show` prints it."
         ) from None
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _compare(a: RunView, b: RunView, noise: Noise) -> Comparison:

@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 import contextlib
-import json
 import threading
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple, TypeVar
@@ -144,8 +143,8 @@ def _parsed(number: int, data: bytes | None) -> _Line | None:
     if not (data := data.removeprefix(codecs.BOM_UTF8).strip()):
         return None
     try:
-        return _Line(number, json.loads(data.decode(), parse_constant=jsonio.refuse_constant))
-    except (ValueError, RecursionError) as cause:
+        return _Line(number, jsonio.loads_strict(data))
+    except ValueError as cause:
         said = f"Line {number} is not JSON ({cause}). Send one object a line."
         return _Line(number, problem=_diagnostic("invalid_json", said))
 

@@ -11,7 +11,6 @@ from counterfoil.capture.replay.link import CANNOT_REPLAY, DIFFERS
 from counterfoil.capture.replay.tape import Tape
 from counterfoil.model.errors import BadInput, Coded
 from counterfoil.model.vocabulary import PROXY_AGENT, PYTHON_AGENT, NoteCode
-from counterfoil.records import queries
 from counterfoil.records.recorded import Recorded
 from counterfoil.views import text
 
@@ -75,7 +74,7 @@ def require_replayable(
             f"{named} had no gateway, so its model calls are not on record. Record it again with one."
         )
     if until is not None:
-        queries.step_of(run, until)
+        run.step_at(until)
     later = next((step.index for step in run.steps if (step.attempt or 1) > 1), None)
     if later is not None and run.agent != PYTHON_AGENT and (until is None or until > later):
         raise cannot(

@@ -21,7 +21,7 @@ from counterfoil.jsonio import JsonObject, as_object, as_objects, as_text
 Members = Mapping[str, msgspec.Raw]
 
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 _NULL = msgspec.Raw(b"null")
 # Receipts of these kinds record something done with a tool, which a grant can allow.
 _TOOL_KINDS = ("tool_call", "resource_read")
@@ -61,16 +61,8 @@ def _encoded(value: object) -> bytes:
 
 def member(members: Members, name: str) -> object:
     """None if it is absent or cannot be decoded."""
-    raw = members.get(name, _NULL)
     try:
-        return _decode(raw)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return _decoded_slowly(bytes(raw))
-
-
-def _decoded_slowly(raw: bytes) -> object:
-    try:
-        return jsonio.loads(raw)
+        return jsonio.loads(bytes(members.get(name, _NULL)))
     except ValueError:
         return None
 

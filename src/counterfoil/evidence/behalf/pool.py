@@ -1,10 +1,5 @@
 """Checks blocks in other processes, which end with the one that started them, however it ends."""
 
-import gc
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -14,6 +9,7 @@ from counterfoil.evidence.behalf.blocks import BlockChecker, Checked
 from counterfoil.evidence.behalf.format import Header
 from counterfoil.evidence.lines import Stretch
 from counterfoil.model.errors import Error
+from counterfoil.pooling import become_worker
 
 _checker: BlockChecker
 
@@ -37,16 +33,8 @@ def check_apart(header: Header, blocks: Iterable[bytes | Stretch], cores: int) -
 
 def _start(header: Header) -> None:
     global _checker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    become_worker()
     _checker = BlockChecker(header)
-    gc.freeze()
-
-
-def _end_with_parent() -> None:
-    if (parent := multiprocessing.parent_process()) is not None:
-        parent.join()
-        os._exit(0)
 
 
 def _check(block: bytes | Stretch) -> Checked:

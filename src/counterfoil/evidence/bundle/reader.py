@@ -19,13 +19,13 @@ from counterfoil.evidence.bundle.format import (
     from_hex,
 )
 from counterfoil.evidence.bundle.framing import UNDECODABLE, Frame, damaged_header
-from counterfoil.evidence.chain import Checkpoint, SealedEntry
 from counterfoil.evidence.lines import LineFile, NumberedLine
 from counterfoil.evidence.log.notes import VerifierKey
 from counterfoil.evidence.report import Fault, Report, Source
 from counterfoil.evidence.salting import Salted
 from counterfoil.evidence.verifier import RunChecker
 from counterfoil.model.entries import Entry, RunAnchored
+from counterfoil.model.sealed import Checkpoint, SealedEntry
 from counterfoil.model.state import Run
 
 _decode_line = msgspec.json.Decoder(PayloadLine | EntryLine | CheckpointLine | LeafLine | HeadLine).decode

@@ -13,10 +13,10 @@ from counterfoil.evidence.bundle.format import (
     LinesDigest,
     PayloadLine,
 )
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.evidence.keys import PublicKey, SigningKey
 from counterfoil.evidence.salting import Salted
 from counterfoil.model.entries import decode_entry, encode
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.model.state import GENESIS
 
 

@@ -104,7 +104,7 @@ class Source:
         first, _, others = self._start.lstrip().partition(b"\n")
         document: Any = None
         try:
-            document = loads(first)
+            document = jsonio.loads_strict(first)
         except ValueError:
             if not _may_go_on(first) and _STREAM_LINE.search(others):
                 return
@@ -120,7 +120,7 @@ class Source:
             )
         if document is None or others.strip() or rest.strip():
             try:
-                document = loads(self._start + rest)
+                document = jsonio.loads_strict(self._start + rest)
             except ValueError as cause:
                 raise BadInput(
                     f"{self.name}: {INVALID_JSON}: {cause}. Get a whole copy of the file."
@@ -187,23 +187,9 @@ def is_prp(path: Path) -> bool:
     return reader_of(LogFile(path)) is None
 
 
-def loads(data: bytes) -> Any:
-    """Raises ValueError, with the place. Unlike `jsonio.loads` it refuses NaN, as PRP's own reader does."""
-    try:
-        try:
-            value = _decode(data)
-        except (msgspec.DecodeError, ValueError):
-            value = json.loads(data.decode(), parse_constant=jsonio.refuse_constant)
-        return jsonio.within_depth(value)
-    except UnicodeDecodeError as cause:
-        raise ValueError(f"byte {cause.start:,} is not UTF-8") from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
 def _decode_line(line: bytes, terminated: bool) -> Any:
     try:
-        return loads(line)
+        return jsonio.loads_strict(line)
     except ValueError as cause:
         why = (
             f"{cause.msg.removesuffix(' at')} at column {cause.colno}"

@@ -9,8 +9,9 @@ from counterfoil.journal.store import RunRow
 from counterfoil.model.access import Need
 from counterfoil.model.finding import Filters, FoundRun, Hit, Snippet
 from counterfoil.records import queries
-from counterfoil.records.catalogue import Desk, Watcher, consult, readable
+from counterfoil.records.catalogue import Desk, Watcher, consult
 from counterfoil.records.finding import choosing, texts, words
+from counterfoil.records.finding.batches import readable
 from counterfoil.records.finding.words import Query
 from counterfoil.records.remote.serving import served
 

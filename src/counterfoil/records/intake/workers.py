@@ -1,18 +1,14 @@
 """The processes that an import spreads its files over. They end with the one that started them, however it ends."""
 
-import gc
 import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing import connection
 from typing import Any, TypeVar
 
 from counterfoil.home import Home
 from counterfoil.model.errors import Error
+from counterfoil.pooling import become_worker
 from counterfoil.records.intake.storing import Options, Storer
 from counterfoil.records.writing import open_home
 
@@ -64,21 +60,13 @@ class Workers:
 
 def _start(home: Home, options: Options, steps: Any, stopped: Any) -> None:
     global _storer
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, args=(stopped,), daemon=True).start()
+    become_worker(stopped)
 
     def count_steps(more: int) -> None:
         with steps.get_lock():
             steps.value += more
 
     _storer = Storer(open_home(home), options, count_steps)
-    gc.freeze()
-
-
-def _end_with_parent(stopped: Any) -> None:
-    parent = multiprocessing.parent_process()
-    connection.wait([stopped, *([parent.sentinel] if parent else [])])
-    os._exit(0)
 
 
 def _do(task: Callable[[Storer, _Item], _Result], items: Sequence[_Item]) -> list[_Result]:

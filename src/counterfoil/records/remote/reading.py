@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from counterfoil.evidence.chain import SealedEntry
 from counterfoil.home import Home
 from counterfoil.journal.store import Reader, RunRow
 from counterfoil.model.access import Need
 from counterfoil.model.entries import HOME_STREAM
 from counterfoil.model.errors import BadInput
+from counterfoil.model.sealed import SealedEntry
 from counterfoil.records import queries
 from counterfoil.records.remote.serving import served
 

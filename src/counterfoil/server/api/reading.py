@@ -7,7 +7,8 @@ from msgspec import Meta
 
 from counterfoil.jsonio import JsonObject
 from counterfoil.model.access import Need
-from counterfoil.records import analysing, context_windows, explaining, grants, queries
+from counterfoil.model.errors import RunNotFound
+from counterfoil.records import analysing, context_windows, explaining, grants
 from counterfoil.records.kept_runs import KeptRuns, open_apart
 from counterfoil.server.api.operations import Asked, Offset, Operation, next_of
 from counterfoil.server.routes import Visit
@@ -81,7 +82,7 @@ def get_step(visit: Visit, asked: StepAsked) -> JsonObject:
     """One step, with its content, its receipt and its chain of authority."""
     first_steps = asked.index + 1 if asked.quick else None
     with _KEPT.open(visit.home, asked.run, first_steps=first_steps) as (recorded, _, _):
-        step = queries.step_of(recorded.run, asked.index)
+        step = recorded.run.step_at(asked.index, RunNotFound)
         receipt = None if step.receipt_seq is None else recorded.receipt(step.receipt_seq)
         authority = explaining.authority_of(recorded, step, lambda: grants.revoked_ids(visit.home))
         return runs.whole_step(recorded.run, step, recorded.content, receipt) | {"authority": authority}
