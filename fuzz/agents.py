@@ -55,7 +55,7 @@ def played_to(driver: str, *, hooks: bool = False):
         with (
             new_home() as opened,
             mock.patch.object(waiting, "LOOK_AGAIN_S", 0),
-            mock.patch.multiple(web.Response, prepare=_unsent, write_eof=_unsent),
+            mock.patch.multiple(web.Response, prepare=unsent, write_eof=unsent),
             # The ACP library only logs what a handler of ours raises.
             mock.patch.object(logging.root, "handlers", [_Keeper(faults)]),
         ):
@@ -68,8 +68,8 @@ def played_to(driver: str, *, hooks: bool = False):
     return read
 
 
-async def _unsent(*_: object) -> None:
-    """A hook's answer has no connection to go out on."""
+async def unsent(*_: object) -> None:
+    """An answer has no connection to go out on."""
 
 
 class _Keeper(logging.Handler):

@@ -197,16 +197,16 @@ def model_requests():
     return [lines(request | {api.messages_field: messages}) for api in APIS.values()]
 
 
-def _replies():
+def replies_of_each_api():
     return [write(_TURN, {"model": "m", "stream_options": {"include_usage": True}}) for write in _REPLIES]
 
 
 def model_replies():
-    return [each for whole, events in _replies() for each in (lines(whole), lines(*events))]
+    return [each for whole, events in replies_of_each_api() for each in (lines(whole), lines(*events))]
 
 
 def event_streams():
-    streams = [b"".join(map(replies.frame, events)) for _, events in _replies()]
+    streams = [b"".join(map(replies.frame, events)) for _, events in replies_of_each_api()]
     return [*streams, b": hello\r\nid: 1\r\ndata: a\r\ndata\r\n\r\nretry: 5\r\r"]
 
 

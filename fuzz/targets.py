@@ -35,7 +35,7 @@ from counterfoil.model import policy, references
 from counterfoil.model.errors import Error, own_fault
 from counterfoil.prices.overrides import read_overrides
 from counterfoil.scrubbing import Scrubber
-from fuzz import agent_seeds, agents, procedures, seeds, servers, signing, wiring
+from fuzz import agent_seeds, agents, connections, procedures, seeds, servers, signing, wiring
 from fuzz.scratch import command, one_of, saved, text_of
 from tests.support.prp_commands import invoke
 from tests.support.workbench import KEY
@@ -273,6 +273,8 @@ TARGETS = {
     "packed-log": Target(_given_to("show {}", "import {} --lenient"), seeds.packed_logs, is_json=False),
     "prp-file": Target(_given_to(*_ON_PRP * 4, *_ON_A_RUN), seeds.prp_files),
     "prp-frame": Target(_prp_frame, seeds.prp_frames),
+    "prp-socket": Target(connections.controller, connections.controllers_messages),
+    "gateway": Target(connections.gateway, connections.gateway_exchanges),
     "model-request": Target(_model_request, seeds.model_requests),
     "model-reply": Target(_model_reply, seeds.model_replies),
     "event-stream": Target(_event_stream, seeds.event_streams, is_json=False),

@@ -29,7 +29,7 @@ def libraries(names):
 
 def test_the_help_loads_click_and_no_command(shell):
     own, others = loaded_by(shell, "--help")
-    assert own == {"cli", "cli.main", "cli.contents", "loading", "model", "model.errors", "model.version"}
+    assert own == {"cli", "cli.main", "cli.contents", "collector", "model", "model.errors", "model.version"}
     assert libraries(others) == {"click"}
 
 
@@ -39,7 +39,7 @@ def test_listing_runs_loads_only_what_reads_the_journal(bench, shell):
     assert {name.partition(".")[0] for name in own}.isdisjoint(
         {"capture", "gate", "formats", "analysis", "server"}
     )
-    assert libraries(others) <= {"click", "msgspec", "typing_extensions", "backports"}
+    assert libraries(others) <= {"click", "msgspec", "typing_extensions"}
     assert others.isdisjoint({"asyncio", "ssl", "http", "subprocess", "logging", "tomllib"})
 
 
@@ -47,7 +47,9 @@ def test_a_catalogue_that_is_level_is_read_without_what_makes_it(bench, shell):
     bench.sample_run()
     shell("runs")
     own, _ = loaded_by(shell, "runs")
-    assert own.isdisjoint({"records.finding.noting", "records.finding.words", "views.wording"})
+    assert own.isdisjoint(
+        {"records.finding.noting", "records.finding.words", "journal.reading", "views.wording"}
+    )
 
 
 def test_an_agent_is_started_before_what_serves_it_has_loaded(shell):
