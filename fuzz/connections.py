@@ -60,6 +60,8 @@ def gateway(data: bytes) -> None:
 class _Provider:
     """It is its own response."""
 
+    content_length = None
+
     def will_answer(self, asked: JsonObject, answer: list[bytes]) -> None:
         self.status, self.headers = one_of((*[200] * 6, 307, 529), b"".join(answer)), CIMultiDict()
         streams = as_object(asked.get("body")).get("stream") is True
