@@ -17,6 +17,12 @@ def test_each_page_with_an_example_has_a_reader():
     assert {page for page in PAGES if commands_on(page) or files_on(page)} - {"benchmarks"} == tried
 
 
+def test_no_command_hides_in_a_block_that_no_reader_types():
+    assert [name for name, page in PAGES.items() if "\n\n```\ncounterfoil " in page.read_text()] == [
+        "reference"
+    ]
+
+
 def test_each_link_within_the_manual_leads_somewhere():
     broken = []
     for page in PAGES.values():

@@ -4,11 +4,12 @@ import json
 import re
 from contextlib import closing
 
+from counterfoil.evidence.packed import zstd
 from counterfoil.records.labelled import LABEL
 from counterfoil.throwaway.processes import free_port
 from tests.analysis.conduct import trace_of
 from tests.manual.stories import record_refund, write_agent
-from tests.support import otlp
+from tests.support import otlp, transcripts
 from tests.support.replies import Turn
 from tests.support.scene import staging
 
@@ -58,6 +59,24 @@ def test_diff(reader):
     assert "First divergence: step 12, orders.search: same items, other order" in said
 
 
+def test_importing(reader, shell):
+    def session(name, path):
+        return transcripts.saved_lines(path, transcripts.transcript(name, *transcripts.task(name)))
+
+    session("own", shell.user_home / ".claude/projects/desk/own.jsonl")
+    assert ".claude/projects" in reader.types("counterfoil import  ", code=2)
+    session("first", shell.folder / "traces/first.jsonl")
+    plain = session("second", shell.folder / "run.jsonl").read_bytes()
+    (shell.folder / "run.jsonl.zst").write_bytes(zstd.compress(plain))
+    reader.types("counterfoil import traces/")
+    session("third", shell.folder / "session.jsonl")
+    assert transcripts.CLAUDE_MODEL in reader.types("counterfoil show")
+    assert len(shell.json("runs")) == 2
+    reader.instead = {"ssh build ": ""}
+    reader.types("ssh build")
+    assert len(shell.json("runs")) == 3
+
+
 def test_judge(reader, model, shell):
     def verdict(request):
         seal = re.match(r"BEGIN (\w+)", request.body["messages"][-1]["content"])[1]
@@ -86,6 +105,16 @@ def test_otlp(reader, shell):
         assert "execute_tool look_up" in [span.name for span in collector.spans()]
 
 
+def test_plumbline(reader, shell):
+    trace = trace_of("ls")
+    (saved := shell.folder / "trace.json").write_text(json.dumps(trace))
+    assert "Bash" in reader.types("counterfoil show")
+    reader.types("counterfoil import")
+    saved.unlink()
+    reader.types("counterfoil export")
+    assert json.loads(saved.read_text()) == trace
+
+
 def test_replay(reader, model, shell):
     shell("run", "--name", "monday", "--", *write_agent(shell))
     (agent := shell.folder / "agent.py").write_text(agent.read_text().replace("sys.argv[-1]", "'Another'"))
@@ -105,6 +134,10 @@ def test_report(reader, shell):
 
 
 def test_scoring(reader, shell):
+    record_refund(shell)
+    reader.types("counterfoil case")
+    reader.types("counterfoil score last refund.json  ")
+
     reader.saves("json", "refund.json")
     (shell.folder / "agent.sh").write_text("#!/bin/sh\n")
     (shell.folder / "agent.sh").chmod(0o755)
@@ -122,6 +155,16 @@ def test_scoring(reader, shell):
         scene.calls("refund.issue", {"order": "ord_17", "amount": 12})
         scene.end()
     shell("score", "good", "refund.json")
+
+
+def test_searching(reader, shell):
+    shell("run", "--name", "broken", "--", "false", code=1)
+    lines = transcripts.transcript("old", *transcripts.task("connection refused"))
+    shell("import", transcripts.saved_lines(shell.folder / "old.jsonl", lines))
+    assert "broken" in reader.types("counterfoil runs")
+    assert "«connection refused»" in reader.types("counterfoil search")
+    reader.instead = {"30d": "2026-03-01"}
+    assert transcripts.CLAUDE_MODEL in reader.types("counterfoil cost")
 
 
 def test_viewer(reader):
