@@ -66,6 +66,11 @@ def test_a_command_that_cannot_start(shell, program, code):
     assert shell.show()["status"] == "failed"
 
 
+def test_a_client_that_is_not_installed_is_not_blamed_for_its_hooks(shell):
+    said = shell("run", "--", "./claude", "-p", "Go.", code=127).stderr
+    assert "Cannot start ./claude" in said and "hooks" not in said
+
+
 def test_an_agent_killed_by_a_signal_exits_as_a_shell_would_say(shell):
     shell("run", "--", "sh", "-c", "kill -9 $$", code=137)
 

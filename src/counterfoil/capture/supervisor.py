@@ -81,6 +81,7 @@ class Supervisor:
             with terminal.modes_restored():
                 await self._run_to_end(lambda: self._agent.start(command))
         except CannotStart as problem:
+            self._driver.could_start = False
             with contextlib.suppress(Error):
                 await self._recorder.note(Origin.SUPERVISOR, NoteCode.CANNOT_START, {})
             return AgentExit(problem.exit_code, cannot_start=problem)

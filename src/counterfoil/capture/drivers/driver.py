@@ -76,6 +76,7 @@ class Driver:
         # Whether the agent exits with 0 after Ctrl-C, though its work was cut short.
         self.hides_interrupts = False
         self.notices: list[str] = []
+        self.could_start = True
         # A session that we chose for the agent, since nothing of its own will name one.
         self.chosen_session: str | None = None
         # The setting, if any, that sends its model calls past the gateway.

@@ -89,7 +89,7 @@ class ClaudeCodeDriver(Driver):
             self._watching.cancel()
             with contextlib.suppress(asyncio.CancelledError, Error):
                 await self._watching
-        if self._hooks is not None:
+        if self._hooks is not None and self.could_start:
             await self._hooks.read_transcripts()
             if self._proof_of_life is not None and not self._proof_of_life.exists():
                 self._hooks.tell_never_started()
