@@ -54,6 +54,25 @@ def test_a_changed_copy_is_the_same_run(desk, lines, change):
     assert clean.run.totals.output_tokens > 0
 
 
+DEEP = '{"a":' + "[" * 901 + "]" * 901 + "}"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (DEEP, "line 1: .* nested too deeply"),
+        (f"{{}}\n{DEEP}\n", "line 2: .* nested too deeply"),
+        (f'{{\n "a": 1\n}}\n{{\n "b": {DEEP}}}', "line 4: .* nested too deeply"),
+        ('{}\n{"a": ' + "1" * 5000 + "}\n", "line 2: .* digits"),
+    ],
+    ids=["only line", "last line", "indented", "long number"],
+)
+def test_a_last_record_past_a_limit_is_refused_and_not_called_cut_short(tmp_path, text, said):
+    (path := tmp_path / "log").write_text(text)
+    with pytest.raises(BadInput, match=said):
+        list(LogFile(path).records())
+
+
 def test_a_bad_line_before_a_long_gap_is_not_taken_for_the_last(tmp_path):
     (path := tmp_path / "log").write_text('{}\n{"a\n' + "\n" * 2 * HEAD_BYTES + "[]\n")
     with pytest.raises(BadInput, match="line 2"):

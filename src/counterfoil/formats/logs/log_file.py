@@ -21,6 +21,7 @@ RECORD_BYTES_MAX = 128 * 2**20
 UNPACKED_BYTES_MAX = 64 * 2**30
 HEAD_BYTES = 2**16
 _SAMPLED_RECORDS = 32
+_MEND = "Mend it, or get a whole copy."
 _SPACE, _UNINDENTED_BRACE = re.compile(r"\s*"), re.compile(r"\n[{}]")
 
 
@@ -95,8 +96,7 @@ class LogFile:
                         yield from self._documents(rest, number)
                         return
                     blank_lines = _skip_space(stream)
-                    is_misencoded = isinstance(cause, UnicodeError) and line.rstrip().endswith(b"}")
-                    if any_read and not is_misencoded and _is_last(stream, line):
+                    if any_read and _may_be_torn(line, cause) and _is_last(stream, line):
                         self.torn_line = number
                         return
                     if not self.lenient:
@@ -139,13 +139,14 @@ class LogFile:
             try:
                 value, place = decode(text, start)
                 jsonio.within_depth(value)
-            except (json.JSONDecodeError, RecursionError, ValueError) as cause:
+            except json.JSONDecodeError as cause:
                 # Only a value's own first and last lines are not indented.
                 if place and text[start] == "{" and not _UNINDENTED_BRACE.search(text, start):
                     self.torn_line = line
                     return
-                at = first_line + getattr(cause, "lineno", 1) - 1
-                raise self._not_json(at, cause, "Mend it, or get a whole copy.") from None
+                raise self._not_json(first_line + cause.lineno - 1, cause, _MEND) from None
+            except (RecursionError, ValueError) as cause:
+                raise self._not_json(line, cause, _MEND) from None
             yield line, value
             line += text.count("\n", start, place)
 
@@ -201,6 +202,13 @@ def _skip_space(stream: io.BufferedReader) -> int:
     while total < RECORD_BYTES_MAX and (size := len(ahead := stream.peek(1)) - len(ahead.lstrip())):
         lines, total = lines + stream.read(size).count(b"\n"), total + size
     return lines
+
+
+def _may_be_torn(line: bytes, cause: ValueError) -> bool:
+    """Not so a line that is past a limit, or whole in another encoding: no more of it would mend it."""
+    if isinstance(cause, UnicodeError):
+        return not line.rstrip().endswith(b"}")
+    return isinstance(cause, json.JSONDecodeError)
 
 
 def _is_last(stream: io.BufferedReader, line: bytes) -> bool:
