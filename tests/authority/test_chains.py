@@ -189,6 +189,15 @@ def test_what_a_receipt_says_must_agree_with_its_chain(tmp_path, old, new, found
     assert found in findings_on_edited(tmp_path, lambda text: text.replace(old, new))
 
 
+@pytest.mark.parametrize("padding", ["[" * 901 + "]" * 901, "1" * 5000], ids=["deep", "long number"])
+@pytest.mark.parametrize("name", ["actor", "attribution"])
+def test_a_member_that_cannot_be_decoded_is_not_taken_to_agree(tmp_path, name, padding):
+    def padded(text):
+        return text.replace(f'"{name}":{{', f'"{name}":{{"x":{padding},')
+
+    assert f"its {name} cannot be read" in findings_on_edited(tmp_path, padded)
+
+
 def test_a_receipt_or_a_scope_of_a_later_format_is_not_judged(tmp_path):
     def authority():
         report = check_file(tmp_path / "export", Trust())

@@ -107,6 +107,10 @@ class _Chain:
         return self._last_disagreements
 
     def _disagreements(self, members: Members) -> Iterator[str]:
+        # Another reader may decode what we cannot, and believe it.
+        for name in ("actor", "attribution"):
+            if member(members, name) is None and members.get(name, _NULL) != _NULL:
+                yield f"its {name} cannot be read"
         named = as_object(member(members, "actor")).get("jkt")
         if self._holder and named not in (None, self._holder.id):
             yield "its actor is not the holder of the last hop"
