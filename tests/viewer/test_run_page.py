@@ -183,3 +183,17 @@ def test_a_reply_that_the_agent_repeats_is_in_the_conversation_once(scene, shell
     with viewing(shell.home, "/runs/talk?view=conversation") as page:
         expect(page.locator(".turn .prose")).to_have_text(["It is fixed.", "Anything else?"])
         expect(page.locator(".turn").nth(1)).to_contain_text("what the model replied")
+
+
+def test_a_message_that_cannot_be_read_is_not_called_a_repeat(scene, shell):
+    scene.start("talk")
+    scene.says("")
+    scene.says("A secret.")
+    scene.reports("message", "assistant", "Another secret.")
+    scene.reports("message", "assistant", "long " * 100_000)
+    scene.end()
+    shell("erase", "talk", "--matching", "secret", "--reason", "asked", "--yes")
+    with viewing(shell.home, "/runs/talk?view=conversation") as page:
+        expect(page.locator(".turn").nth(3)).to_contain_text("Open the step to read it.")
+        expect(page.locator(".turn").nth(2)).to_contain_text("[erased]")
+        expect(page.locator(".turns")).not_to_contain_text("what the model replied")

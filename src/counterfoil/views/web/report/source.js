@@ -3,7 +3,7 @@
 import { previewOf } from "../run/speech.js";
 import { exactly } from "../shared/exact-json.js";
 import { size } from "../shared/format.js";
-import { textOf } from "../shared/values.js";
+import { ABSENT, textOf } from "../shared/values.js";
 import { commandOf, comparedRun, headOf, wholeRun } from "./run-documents.js";
 import { listedStep, stepContent, wholeStep } from "./step-documents.js";
 
@@ -12,11 +12,11 @@ const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** A payload's text. One that does not have its digest is never shown. */
 export function storedText({ contents, run }, { digest }) {
-  if (run.erased.has(digest)) return "[erased]";
+  if (run.erased.has(digest)) return ABSENT.erased;
   const content = contents.get(digest);
   if (typeof content === "string") return content;
   if (content) return decoder.decode(content);
-  return content === null ? "[changed, so not shown]" : "[not in this file]";
+  return content === null ? ABSENT.changed : ABSENT.missing;
 }
 
 export function reportSource(records, asserted) {

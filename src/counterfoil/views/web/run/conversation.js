@@ -2,7 +2,7 @@
 
 import { fill, h, refill } from "../shared/dom.js";
 import { number, size, took } from "../shared/format.js";
-import { asText, textBlock, valueBlock } from "../shared/values.js";
+import { ABSENT, asText, textBlock, valueBlock } from "../shared/values.js";
 import { button, disclosure, empty, failure, loading } from "../shared/widgets.js";
 import { attemptBegunAt, drawAttempt } from "./attempts.js";
 import { editsIn } from "./edits.js";
@@ -61,8 +61,11 @@ export function conversation(screen, signal) {
       const hasPrompts = record.derived("has prompts", () =>
         record.steps.some((step) => step.kind === "prompt"),
       );
-      for (const { index, content } of contents)
-        if (record.steps[index]?.kind === "llm") replies.add(replyText(content.output).trim());
+      for (const { index, content } of contents) {
+        const reply = record.steps[index]?.kind === "llm" && replyText(content.output).trim();
+        // Two texts that are not here are not known to be the same.
+        if (reply && !Object.values(ABSENT).includes(reply)) replies.add(reply);
+      }
       // The answer may stop early, and then the rest is asked for next.
       for (const step of stale.filter((each) => each.index <= (contents.at(-1)?.index ?? Infinity))) {
         drawn.set(step.index, {

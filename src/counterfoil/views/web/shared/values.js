@@ -9,6 +9,13 @@ const MEMBERS_SHOWN = 50;
 const DEPTH_OPEN = 5;
 const LIKE_ANOTHER_TYPE = /^(-?[0-9.]+|true|false|null|)$/;
 
+// What stands in the place of content that is not to be had.
+export const ABSENT = {
+  erased: "[erased]",
+  changed: "[changed, so not shown]",
+  missing: "[not in this file]",
+};
+
 export function isObject(value) {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
 }
