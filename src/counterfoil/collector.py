@@ -9,8 +9,9 @@ from contextlib import contextmanager
 @contextmanager
 def paused() -> Iterator[None]:
     """For work that makes no cycles."""
-    was_on = gc.isenabled()
-    gc.disable()
+    # Only who will turn it on again may turn it off, since another thread's pause can end at any moment.
+    if was_on := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:
