@@ -8,6 +8,11 @@ import threading
 from multiprocessing import connection
 from typing import Any
 
+# Never a fork server, whose socket cannot be made in a temporary folder with a path of certain lengths.
+CONTEXT: Any = multiprocessing.get_context(
+    "fork" if multiprocessing.get_all_start_methods()[0] == "fork" else "spawn"
+)
+
 
 def become_worker(*stops: Any) -> None:
     """It also ends once any of the pipes in `stops` can be read."""

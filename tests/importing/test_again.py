@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import tempfile
 
 import pytest
 
@@ -117,6 +118,15 @@ def test_the_original_holds_what_it_shares_even_if_it_went_on_for_longer(desk):
     desk.save("original.jsonl", transcript("original", *task("shared"), *task("later", 5)))
     fork, original = desk.take().imported
     assert (fork.steps, fork.held_by, original.steps) == (4, (original.run,), 16)
+
+
+def test_workers_start_under_a_temporary_folder_that_leaves_no_room_for_a_socket(shell, desk):
+    for name in "ab":
+        desk.save(name, transcript(name, *task(name, 1)))
+    # Python 3.15 takes this length to be short enough for its fork server.
+    with tempfile.TemporaryDirectory(dir="/tmp", prefix="x" * 64) as folder:
+        shell.environment["TMPDIR"] = folder
+        assert len(shell.json("import", desk.folder, "--jobs", 2)["new"]) == 2
 
 
 def test_workers_that_meet_on_the_same_steps_count_them_once(shell, desk):

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import counterfoil
 from counterfoil import collector
-from counterfoil.model.errors import Error
+from counterfoil.model.errors import Error, own_fault
 
 with collector.importing():
     import click
@@ -60,6 +60,8 @@ def main() -> None:
     except OSError as cause:
         # Otherwise Python would fail again, with a traceback, as it flushes on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if cause.strerror is None:
+            _fail(str(own_fault(cause)))
         _fail(f"{cause.filename or 'The output'}: {cause.strerror}. Check the space and permissions there.")
     finally:
         # Otherwise Python would look for cycles in all that was imported, several times, as it exits.

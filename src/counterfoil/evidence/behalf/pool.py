@@ -9,7 +9,7 @@ from counterfoil.evidence.behalf.blocks import BlockChecker, Checked
 from counterfoil.evidence.behalf.format import Header
 from counterfoil.evidence.lines import Stretch
 from counterfoil.model.errors import Error
-from counterfoil.pooling import become_worker
+from counterfoil.pooling import CONTEXT, become_worker
 
 _checker: BlockChecker
 
@@ -17,7 +17,7 @@ _checker: BlockChecker
 def check_apart(header: Header, blocks: Iterable[bytes | Stretch], cores: int) -> Iterator[Checked]:
     """In the order of `blocks`."""
     try:
-        with ProcessPoolExecutor(cores, initializer=_start, initargs=(header,)) as pool:
+        with ProcessPoolExecutor(cores, CONTEXT, initializer=_start, initargs=(header,)) as pool:
             # Only a few blocks are out at once, which is what keeps memory flat.
             pending: deque[Future[Checked]] = deque()
             for block in blocks:

@@ -1,6 +1,5 @@
 """The processes that an import spreads its files over. They end with the one that started them, however it ends."""
 
-import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -8,7 +7,7 @@ from typing import Any, TypeVar
 
 from counterfoil.home import Home
 from counterfoil.model.errors import Error
-from counterfoil.pooling import become_worker
+from counterfoil.pooling import CONTEXT, become_worker
 from counterfoil.records.intake.storing import Options, Storer
 from counterfoil.records.writing import open_home
 
@@ -22,10 +21,10 @@ _storer: Storer
 class Workers:
     def __init__(self, own: Storer, jobs: int, count_steps: Callable[[int], None]) -> None:
         self._own, self._jobs, self._count_steps = own, jobs, count_steps
-        self._steps, self._steps_told = multiprocessing.Value("q", 0), 0
-        stopped, self._stop = multiprocessing.Pipe(duplex=False)
+        self._steps, self._steps_told = CONTEXT.Value("q", 0), 0
+        stopped, self._stop = CONTEXT.Pipe(duplex=False)
         arguments = own.opened.home, own.options, self._steps, stopped
-        self._pool = ProcessPoolExecutor(jobs, initializer=_start, initargs=arguments)
+        self._pool = ProcessPoolExecutor(jobs, CONTEXT, initializer=_start, initargs=arguments)
 
     def map(self, task: Callable[[Storer, _Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
         """Results come in the order of `items`."""
