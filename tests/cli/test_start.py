@@ -39,14 +39,15 @@ def test_listing_runs_loads_only_what_reads_the_journal(bench, shell):
     assert {name.partition(".")[0] for name in own}.isdisjoint(
         {"capture", "gate", "formats", "analysis", "server"}
     )
-    assert libraries(others) <= {"click", "msgspec", "typing_extensions"}
+    assert libraries(others) <= {"click", "msgspec", "typing_extensions", "backports"}
     assert others.isdisjoint({"asyncio", "ssl", "http", "subprocess", "logging", "tomllib"})
 
 
 def test_a_catalogue_that_is_level_is_read_without_what_makes_it(bench, shell):
     bench.sample_run()
     shell("runs")
-    own, _ = loaded_by(shell, "runs")
+    own, others = loaded_by(shell, "runs")
+    assert others.isdisjoint({"backports", "compression"})
     assert own.isdisjoint(
         {"records.finding.noting", "records.finding.words", "journal.reading", "views.wording"}
     )
